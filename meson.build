@@ -1,0 +1,80 @@
+project(
+  'cordon',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=0.61',
+  default_options: ['c_std=gnu17', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+sanitized = get_option('b_sanitize') != 'none'
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-I' + meson.project_source_root() / 'src',
+  '-I' + meson.project_build_root(),
+  cc.get_supported_arguments(
+    '-Wconversion',
+    '-Wformat=2',
+    '-Wimplicit-fallthrough',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wundef',
+    '-Wvla',
+    '-Wno-missing-field-initializers',
+    '-Wno-unused-parameter',
+    '-fstack-clash-protection',
+    '-fstack-protector-strong',
+  ),
+  language: 'c',
+)
+if get_option('optimization') != '0' and not sanitized
+  add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
+endif
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+configure_file(
+  output: 'version.h',
+  configuration: {'CORDON_VERSION': '"@0@"'.format(meson.project_version())},
+)
+
+jansson = dependency('jansson')
+libarchive = dependency('libarchive')
+libseccomp = dependency('libseccomp')
+libsodium = dependency('libsodium')
+libyaml = dependency('yaml-0.1')
+
+# Each folder adds its programs here as name: [sources, dependencies]. They are built in this one
+# directory, because helpers are found beside the executable.
+programs = {}
+
+# A folder may use only those before it.
+subdir('src/base')
+subdir('src/wire')
+subdir('src/policy')
+subdir('src/jail')
+subdir('src/view')
+subdir('src/changes')
+subdir('src/engine')
+subdir('src/monitor')
+subdir('src/files')
+subdir('src/stage')
+subdir('src/guest')
+subdir('src/client')
+subdir('src/cli')
+
+foreach name, program : programs
+  executable(
+    name,
+    program[0],
+    dependencies: program[1],
+    install: true,
+    install_dir: name == 'cordon' ? get_option('bindir') : 'libexec/cordon',
+  )
+endforeach
+
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,23 @@
+# The guest program is static and cannot carry a sanitizer, so it builds these again for itself.
+base_portable_sources = files(
+  'alloc.c',
+  'buf.c',
+  'capture.c',
+  'child.c',
+  'codec.c',
+  'err.c',
+  'fs.c',
+  'io.c',
+  'loop.c',
+  'map.c',
+  'path.c',
+  'random.c',
+  'say.c',
+  'strv.c',
+  'text.c',
+  'units.c',
+)
+
+base = declare_dependency(
+  link_with: static_library('base', base_portable_sources, 'dirs.c', 'program.c'),
+)
