@@ -1,0 +1,29 @@
+/* Giving up rights for good: every capability, then files (Landlock), then calls (seccomp). */
+#pragma once
+
+#include "jail/filter.h"
+
+enum path_access {
+	PATH_LIST,  /* list directories */
+	PATH_READ,  /* and read files */
+	PATH_RUN,   /* and run them */
+	PATH_WRITE, /* read, create, change and remove, but not run */
+	PATH_DEVICE,
+};
+
+/* Covers everything beneath `path`. Descriptors that are already open are not affected. */
+struct path_rule {
+	const char *path;
+	enum path_access access;
+};
+
+/* The kernel's Landlock version, or 0 if it has none. */
+int landlock_version(void);
+
+/* The last step before a process of ours reads guest bytes. It can run no program afterwards. */
+MUST_USE int confine(const struct filter *filter, const struct path_rule *rules, size_t rule_count,
+		     struct err *err);
+
+/* The same for a process that is about to run a program. */
+MUST_USE int confine_for_start(const struct filter *filter, const struct path_rule *rules,
+			       size_t rule_count, struct err *err);

@@ -1,0 +1,174 @@
+#include "jail/filter.h"
+
+#include <fcntl.h>
+#include <linux/kvm.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <string.h>
+
+/* A name that this architecture or this libseccomp lacks is passed over, and so stays refused. */
+
+/* clang-format off */
+static const char *const calls_runtime[] = {
+	"read", "readv", "pread64", "write", "writev", "close", "lseek", "fstat", "fcntl",
+	"brk", "mmap", "mremap", "munmap", "mprotect", "madvise", "futex",
+	"rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall",
+	"clock_gettime", "clock_getres", "gettimeofday", "time", "clock_nanosleep", "nanosleep",
+	"getpid", "gettid", "getuid", "geteuid", "getgid", "getegid", "getrandom",
+	"sched_yield", "poll", "ppoll", "exit", "exit_group",
+	"sysinfo", /* qsort() asks how much memory there is */
+	NULL
+};
+
+static const char *const calls_starting[] = {
+	"execve", "chdir", "arch_prctl", "set_tid_address", "set_robust_list", "rseq",
+	"prlimit64", "uname",
+	/* To give up more rights once the program runs. */
+	"prctl", "capset", "seccomp", "landlock_create_ruleset", "landlock_add_rule",
+	"landlock_restrict_self",
+	NULL
+};
+
+static const char *const calls_threads[] = {
+	"set_robust_list", "rseq", "tgkill", "membarrier", "sched_getaffinity", "rt_sigtimedwait",
+	"rt_sigpending", "rt_sigsuspend", "getcpu",
+	NULL
+};
+
+static const char *const calls_processes[] = {
+	"fork", "vfork", "wait4", "waitid", "kill", "getppid", "getpgid", "getpgrp", "setpgid",
+	"setsid", "fchdir", "getgroups", "getresuid", "getresgid", "getrusage", "times", "alarm",
+	"setitimer",
+	NULL
+};
+
+const char *const calls_read_files[] = {
+	"open", "openat", "openat2", "stat", "lstat", "newfstatat", "statx", "statfs", "fstatfs",
+	"access", "faccessat", "faccessat2", "readlink", "readlinkat", "getdents64", "getcwd",
+	"preadv", "fadvise64", "flock", "dup", "dup2", "dup3",
+	NULL
+};
+
+const char *const calls_write_files[] = {
+	"creat", "pwrite64", "pwritev", "ftruncate", "fallocate", "fsync", "fdatasync", "syncfs",
+	"sync_file_range", "sendfile", "copy_file_range", "mkdir", "mkdirat", "rmdir", "unlink",
+	"unlinkat", "rename", "renameat", "renameat2", "link", "linkat", "symlink", "symlinkat",
+	"chmod", "fchmod", "fchmodat", "utime", "utimensat", "umask",
+	NULL
+};
+
+const char *const calls_wait[] = {
+	"select", "pselect6", "epoll_create1", "epoll_ctl", "epoll_wait", "epoll_pwait", "eventfd2",
+	"signalfd4", "timerfd_create", "timerfd_settime", "pipe", "pipe2",
+	NULL
+};
+
+const char *const calls_held_sockets[] = {
+	"sendmsg", "sendto", "recvmsg", "recvfrom", "shutdown", "getsockopt", "getsockname",
+	"getpeername",
+	NULL
+};
+/* clang-format on */
+
+const struct filter filter_tool = {
+	.calls = { calls_read_files, calls_write_files, calls_wait },
+	.foreign = true,
+	.threads = true,
+	.processes = true,
+};
+
+#define NAMESPACE_FLAGS                                                                            \
+	(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \
+	 CLONE_NEWCGROUP)
+
+struct builder {
+	scmp_filter_ctx context;
+	const struct filter *filter;
+	int result;
+};
+
+static void add_rule(struct builder *builder, uint32_t action, int call,
+		     const struct scmp_arg_cmp *test)
+{
+	if (builder->result == 0)
+		builder->result =
+			seccomp_rule_add_array(builder->context, action, call, test ? 1 : 0, test);
+}
+
+static void allow(struct builder *builder, const char *const *names)
+{
+	for (; names && *names; names++) {
+		int call = seccomp_syscall_resolve_name(*names);
+
+		/* A rule without a test would override the two that divide openat(). */
+		if (builder->filter->bare_open_is_stdin && call == SCMP_SYS(openat))
+			add_rule(builder, SCMP_ACT_ALLOW, call, &SCMP_A2(SCMP_CMP_NE, O_RDWR));
+		else if (call >= 0)
+			add_rule(builder, SCMP_ACT_ALLOW, call, NULL);
+	}
+}
+
+static void add_cloning(struct builder *builder)
+{
+	const struct filter *filter = builder->filter;
+	scmp_datum_t needed = filter->processes ? 0 : CLONE_THREAD;
+
+	if (filter->threads)
+		allow(builder, calls_threads);
+	if (filter->processes)
+		allow(builder, calls_processes);
+	if (filter->threads || filter->processes)
+		add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(clone),
+			 &SCMP_A0(SCMP_CMP_MASKED_EQ, NAMESPACE_FLAGS | needed, needed));
+	/* A filter cannot see clone3()'s flags. On ENOSYS the C library falls back to clone(). */
+	if (!filter->foreign)
+		add_rule(builder, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), NULL);
+}
+
+static void add_rules(struct builder *builder, bool starting)
+{
+	const struct filter *filter = builder->filter;
+
+	allow(builder, calls_runtime);
+	for (size_t i = 0; i < ARRAY_LEN(filter->calls); i++)
+		allow(builder, filter->calls[i]);
+	if (starting) {
+		allow(builder, calls_starting);
+		allow(builder, calls_read_files);
+	}
+	add_cloning(builder);
+	if (filter->kvm)
+		add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(ioctl),
+			 &SCMP_A1(SCMP_CMP_MASKED_EQ, 0xff00, KVMIO << 8));
+	else
+		add_rule(builder, SCMP_ACT_ERRNO(ENOTTY), SCMP_SYS(ioctl), NULL);
+	if (filter->bare_open_is_stdin)
+		add_rule(builder, SCMP_ACT_ERRNO(0), SCMP_SYS(openat),
+			 &SCMP_A2(SCMP_CMP_EQ, O_RDWR));
+}
+
+int filter_install(const struct filter *filter, bool starting, struct err *err)
+{
+	/* A sanitizer makes calls of its own to report, and a kill would hide the report. */
+	bool lenient = filter->foreign || SANITIZED;
+	struct builder builder = {
+		.context = seccomp_init(lenient ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS),
+		.filter = filter,
+	};
+	struct filter adjusted = *filter;
+
+	if (!builder.context)
+		return err_set(err, ENOSYS, "this kernel has no seccomp filters");
+	adjusted.foreign = lenient;
+	builder.filter = &adjusted;
+	builder.result =
+		seccomp_attr_set(builder.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+	add_rules(&builder, starting);
+	if (builder.result == 0)
+		builder.result = seccomp_load(builder.context);
+	seccomp_release(builder.context);
+	if (builder.result < 0)
+		return err_set(err, -builder.result, "cannot install a seccomp filter: %s",
+			       strerror(-builder.result));
+	return 0;
+}

@@ -1,0 +1,56 @@
+/*
+ * The jail: new user, mount, PID, network, IPC and UTS namespaces, an empty root that holds only
+ * the mounts planned here, no capabilities, Landlock, a seccomp allowlist and limits. The program
+ * is PID 1 there, keeps the caller's user and group IDs, and dies with the caller.
+ *
+ * Plan, then start:
+ *
+ *	AUTO(jail_free) struct jail jail = { .filter = &filter_tool };
+ *
+ *	jail_add_system(&jail);
+ *	jail_mount(&jail, JAIL_READ, workspace, workspace);
+ *	strv_add_all(&jail.launch.argv, git, "status");
+ *	return jail_run(&jail, &capture, err);
+ */
+#pragma once
+
+#include "base/child.h"
+#include "jail/filter.h"
+
+enum jail_mount_kind {
+	JAIL_READ,    /* a file or a tree with all that is mounted in it, read-only */
+	JAIL_WRITE,   /* the same, writable, but nothing in it can be run */
+	JAIL_DEVICE,  /* one device node */
+	JAIL_TMPFS,   /* an empty, private, writable directory of bounded size; no source */
+	JAIL_SYMLINK, /* the source is the link's text */
+	JAIL_MASK,    /* covers the target, if there is one, with something empty; no source */
+};
+
+struct jail_mount {
+	enum jail_mount_kind kind;
+	char *source;
+	char *target;
+};
+
+struct jail {
+	struct launch launch;
+	struct jail_mount *mounts;
+	size_t mount_count;
+	const struct filter *filter;
+	uint64_t memory_limit;    /* on private writable memory, per process; 0 for none */
+	uint64_t file_size_limit; /* 0 for none */
+};
+
+void jail_free(struct jail *jail);
+
+/* In any order: parents are mounted first. `source` is on the host; `target` is absolute. */
+void jail_mount(struct jail *jail, enum jail_mount_kind kind, const char *source,
+		const char *target);
+/* What a distribution's program needs: /usr and its aliases, the loader's cache, /dev/null. */
+void jail_add_system(struct jail *jail);
+/* Makes one of Cordon's helpers the program, with the system that it needs. */
+MUST_USE int jail_add_helper(struct jail *jail, const char *name, struct err *err);
+
+/* As child_start() and child_run(). The caller must have one thread. */
+MUST_USE int jail_start(const struct jail *jail, struct child *child, struct err *err);
+MUST_USE int jail_run(const struct jail *jail, struct capture *capture, struct err *err);
