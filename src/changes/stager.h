@@ -1,0 +1,75 @@
+/*
+ * The monitor's handle on the stage process, which alone reads a guest's change records.
+ * The stage process talks to the guest's courier over STREAM_CHANGES: first it replays the set
+ * that the sandbox continues, if any, and then it asks for a flush whenever the monitor does.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "base/child.h"
+#include "base/codec.h"
+
+/* Made by the launcher. */
+struct stage_plan {
+	char *id;        /* of the sandbox, and so of its set */
+	char *sets_dir;  /* holds a directory for each set */
+	char *workspace; /* absolute, without symlinks */
+	char *tier;
+	char *from;          /* the ID of the set to start on top of, or NULL */
+	uint64_t byte_limit; /* the guest's disk, which its changes cannot exceed */
+};
+
+/*
+ * Fills a zeroed `plan`. `from` is --from as typed, or NULL; that set must be of this workspace,
+ * and `*from_tier` becomes its tier's name, for the caller to check and free.
+ */
+MUST_USE int stage_plan_make(const char *id, const char *workspace, const char *tier,
+			     const char *from, uint64_t byte_limit, struct stage_plan *plan,
+			     char **from_tier, struct err *err);
+void stage_plan_free(struct stage_plan *plan);
+void stage_plan_put(struct buf *out, const struct stage_plan *plan);
+void stage_plan_read(struct reader *reader, struct stage_plan *plan);
+
+struct stager {
+	struct child child;
+	int control_fd; /* readable when there is a report, or the process has ended */
+};
+
+/*
+ * Makes the set's directory and starts the process. Host edits count as conflicts from this moment.
+ * `stream_fd` is a stream socket to the guest's courier, and stays the caller's.
+ */
+MUST_USE int stager_start(const struct stage_plan *plan, int stream_fd, struct stager *stager,
+			  struct err *err);
+
+/* Asks for one flush, while none is under way. Before a `final` one the guest ends all commands. */
+void stager_flush(struct stager *stager, bool final);
+
+enum stage_report_kind {
+	STAGE_FLUSHED, /* the flush is on disk; after a final one, the set is marked complete */
+	STAGE_NOTICE,  /* for the user, such as a record that was refused and why; a bounded number
+			*/
+	STAGE_STALLED, /* the host's disk is full; it keeps trying, and loses nothing meanwhile */
+	STAGE_FAILED,  /* the guest broke the protocol or a limit, or the process died */
+	STAGE_REPORT_KIND_COUNT,
+};
+
+struct stage_report {
+	enum stage_report_kind kind;
+	uint64_t paths;   /* STAGE_FLUSHED: how many changes the set now holds */
+	uint32_t bundles; /* STAGE_FLUSHED: how many repositories have new commits */
+	char text[2048];  /* the other kinds: unescaped */
+};
+
+/* Call when `control_fd` is readable. */
+void stager_receive(struct stager *stager, struct stage_report *report);
+
+/*
+ * Ends the process, whatever it is doing: the set keeps its last flush. Needs no file access, for
+ * the monitor has none by then. Does nothing for a zeroed stager.
+ */
+void stager_stop(struct stager *stager);
+
+/* For the launcher, after the sandbox has ended: removes its set if that holds nothing. */
+void stage_plan_tidy(const struct stage_plan *plan);

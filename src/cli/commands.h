@@ -1,0 +1,10 @@
+/*
+ * One function and one file for each command. `args` follow the command's name and end with NULL.
+ * Each yields its exit status, or a negative errno for main() to report.
+ */
+#pragma once
+
+#include "base/err.h"
+
+/* The status of a command other than `run` that has a finding or a conflict to report. */
+#define EXIT_FINDING 1

@@ -1,0 +1,82 @@
+/* The `cordon` command: finds the subcommand and reports its failure. */
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/fs.h"
+#include "base/say.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "version.h"
+
+static const struct command {
+	const char *name;
+	int (*run)(char *const *args, struct err *err);
+	const char *summary;
+} commands[] = {
+	{ NULL, NULL, NULL },
+};
+
+static void print_usage(FILE *to)
+{
+	fprintf(to, "Usage: cordon COMMAND [OPTIONS]\n\n"
+		    "Runs code that nobody read in a microVM, with no network.\n\nCommands:\n");
+	for (const struct command *command = commands; command->name; command++)
+		fprintf(to, "  %-9s %s\n", command->name, command->summary);
+	fprintf(to, "\nStart with: cordon run -- make test\n"
+		    "`cordon COMMAND --help` has the options; `cordon --version` the version.\n");
+}
+
+static int dispatch(const char *name, char *const *args, struct err *err)
+{
+	const char *names[ARRAY_LEN(commands)] = { 0 };
+	const char *nearest;
+
+	for (size_t i = 0; commands[i].name; i++) {
+		if (text_equal(name, commands[i].name))
+			return commands[i].run(args, err);
+		names[i] = commands[i].name;
+	}
+	nearest = text_nearest(name, names);
+	if (nearest)
+		return err_set(err, EINVAL, "there is no command '%s'; did you mean '%s'?", name,
+			       nearest);
+	return err_set(err, EINVAL, "there is no command '%s'; see `cordon --help`", name);
+}
+
+/* If a standard descriptor is closed, the next file that we open must not take its place. */
+static void fill_standard_fds(void)
+{
+	int fd;
+
+	while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
+		;
+	if (fd >= 0)
+		close(fd);
+}
+
+int main(int argc, char **argv)
+{
+	struct err err;
+	int status = 0;
+
+	fill_standard_fds();
+	/* Inherited as ignored, it would take our children's statuses away. */
+	signal(SIGCHLD, SIG_DFL);
+	if (argc < 2) {
+		print_usage(stderr);
+		return EXIT_CORDON_FAILED;
+	}
+	if (text_equal(argv[1], "help") && argc > 2)
+		status = dispatch(argv[2], (char *const[]){ "--help", NULL }, &err);
+	else if (text_equal(argv[1], "help") || text_equal(argv[1], "--help") ||
+		 text_equal(argv[1], "-h"))
+		print_usage(stdout);
+	else if (text_equal(argv[1], "--version"))
+		printf("cordon %s\n", CORDON_VERSION);
+	else
+		status = dispatch(argv[1], argv + 2, &err);
+	if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
+		status = err_sys(&err, "cannot write to standard output");
+	return status < 0 ? say_failure(&err) : status;
+}

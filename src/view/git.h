@@ -1,0 +1,21 @@
+/* The host's git, always in a jail: a work tree's contents may be a guest's. */
+#pragma once
+
+#include "jail/jail.h"
+#include "view/workspace.h"
+
+/*
+ * Plans a zeroed `jail` to run git at the top of `workspace`, with no hooks, no file system
+ * monitor, no network, and none of the user's global configuration. The work tree is read-only;
+ * so are the git directories, unless `writable`. The caller appends git's arguments to
+ * jail->launch.argv, adds what mounts it needs, and calls jail_run().
+ */
+MUST_USE int git_jail(const struct workspace *workspace, bool writable, struct jail *jail,
+		      struct err *err);
+
+/*
+ * The values that git would use in `workspace`, the user's global configuration included, as
+ * KEY=VALUE for env_get(). Only keys that match the regular expression `keys` are read.
+ */
+MUST_USE int git_settings(const struct workspace *workspace, const char *keys,
+			  struct strv *settings, struct err *err);

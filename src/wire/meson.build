@@ -1,0 +1,7 @@
+wire_sources = files(
+  'frame.c',
+  'mux.c',
+  'setup.c',
+)
+
+wire = declare_dependency(link_with: static_library('wire', wire_sources), dependencies: base)

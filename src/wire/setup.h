@@ -1,0 +1,48 @@
+/* What the host tells a fresh guest about the sandbox that it is to become. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/codec.h"
+
+/* Each takes the path from the view, and puts it at the same path inside. */
+enum guest_mount_kind {
+	GUEST_READ_ONLY, /* a file or a directory */
+	GUEST_SYMLINK,   /* a copy of the link */
+	GUEST_SCRATCH,   /* a writable overlay whose changes are dropped, such as /etc */
+	GUEST_GIT_DIR,   /* the same, for a git directory outside the workspace */
+	GUEST_WORKSPACE, /* a writable overlay whose changes go back */
+	GUEST_MOUNT_KIND_COUNT,
+};
+
+struct guest_mount {
+	enum guest_mount_kind kind;
+	char *path;
+};
+
+/* Made by the host, such as /etc/passwd. It belongs to root and everybody can read it. */
+struct guest_file {
+	char *path;
+	char *text;
+};
+
+struct guest_setup {
+	char *hostname;
+	uid_t uid; /* of commands, and of the home directory and the workspace */
+	gid_t gid;
+	char *home;
+	struct strv env;            /* of commands */
+	bool stage;                 /* whether STREAM_CHANGES exists */
+	struct guest_mount *mounts; /* parents first; exactly one is the workspace */
+	size_t mount_count;
+	struct guest_file *files;
+	size_t file_count;
+};
+
+void guest_setup_free(struct guest_setup *setup);
+void guest_setup_add_mount(struct guest_setup *setup, enum guest_mount_kind kind, const char *path);
+void guest_setup_add_file(struct guest_setup *setup, const char *path, const char *text);
+
+void guest_setup_put(struct buf *out, const struct guest_setup *setup);
+/* Fills a zeroed `setup`, which needs freeing even if the reader fails. */
+void guest_setup_read(struct reader *reader, struct guest_setup *setup);

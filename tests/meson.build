@@ -1,0 +1,28 @@
+cmocka = dependency('cmocka')
+
+# Each area adds name: dependencies, for unit/AREA/test_NAME.c and fuzz/fuzz_NAME.c.
+foreach area : ['base', 'wire', 'policy', 'jail', 'view', 'changes', 'apply', 'engine', 'cli']
+  unit_tests = {}
+  fuzz_targets = {}
+  subdir('unit' / area)
+
+  foreach name, needs : unit_tests
+    program = executable(
+      'test_@0@_@1@'.format(area, name),
+      'unit' / area / 'test_@0@.c'.format(name),
+      dependencies: [cmocka, needs],
+      include_directories: 'unit',
+    )
+    test(area / name, program, suite: 'unit', timeout: 120)
+  endforeach
+
+  foreach name, needs : fuzz_targets
+    source = 'fuzz/fuzz_@0@.c'.format(name)
+    if get_option('fuzz')
+      executable('fuzz_' + name, source, dependencies: needs, link_args: '-fsanitize=fuzzer')
+    else
+      program = executable('fuzz_' + name, source, 'fuzz/replay.c', dependencies: [base, needs])
+      test(name, program, args: meson.current_source_dir() / 'fuzz/seeds' / name, suite: 'seeds')
+    endif
+  endforeach
+endforeach

@@ -1,0 +1,83 @@
+"""Fixtures of the system tests: every test that takes `box` runs on each engine and account."""
+
+import fcntl
+import os
+import pwd
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import BUILD, Account, Box
+
+ENGINES = ["qemu"]
+ACCOUNTS = ["user", "root"]
+SHARED = "CORDON_TEST_SHARED"
+
+
+def remove(path):
+    subprocess.run(["chmod", "-R", "u+rwX", path], check=False)
+    subprocess.run(["rm", "-rf", path], check=True)
+
+
+def pytest_configure(config):
+    """Copies the programs to where every account can run them; parallel workers share the copy."""
+    if SHARED in os.environ:
+        return
+    shared = Path(tempfile.mkdtemp(prefix="cordon-test-"))
+    config.add_cleanup(lambda: remove(shared))
+    shared.chmod(0o755)
+    (shared / "bin").mkdir()
+    for program in BUILD.glob("cordon*"):
+        if program.is_file():
+            shutil.copy(program, shared / "bin")
+    os.environ[SHARED] = str(shared)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return Path(os.environ[SHARED])
+
+
+@pytest.fixture
+def make_box(shared):
+    """Makes boxes. Each account has one cache, so its kernel and templates are made once."""
+    boxes = []
+
+    def make(account_kind="user", engine=ENGINES[0], warm=True):
+        if account_kind == "root" and os.getuid():
+            pytest.skip("the tests were not started as root")
+        account = Account.of(pwd.getpwuid(0)) if account_kind == "root" else Account.ordinary()
+        cache = account.make_dir(shared / f"cache-{account_kind}")
+        top = Path(tempfile.mkdtemp(dir=shared))
+        top.chmod(0o755)
+        boxes.append(box := Box(top, account, engine, shared / "bin", cache))
+        # So that no test sees the progress of a first run unless it asks for it.
+        with (shared / f"warm-{account_kind}-{engine}").open("a") as mark:
+            fcntl.flock(mark, fcntl.LOCK_EX)
+            if warm and not os.fstat(mark.fileno()).st_size:
+                box.run("--changes", "discard", "--", "true")
+                mark.write("done")
+        return box
+
+    yield make
+    for box in boxes:
+        box.close()
+        remove(box.top)
+
+
+@pytest.fixture(params=ENGINES)
+def engine(request):
+    return request.param
+
+
+@pytest.fixture(params=ACCOUNTS)
+def box(request, engine, make_box):
+    return make_box(request.param, engine)
+
+
+@pytest.fixture
+def user_box(engine, make_box):
+    """For a costly test of something that does not depend on the account."""
+    return make_box("user", engine)

@@ -1,0 +1,151 @@
+"""Drives the built program as one account, with a home, a state and a workspace of its own."""
+
+import json
+import os
+import pwd
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("CORDON_TEST_BUILD", REPOSITORY / "build")).resolve()
+SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
+# Generous, for a slow and busy machine: it only turns a hang into a failure.
+PATIENCE_S = 300
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
+    uid: int
+    gid: int
+
+    @staticmethod
+    def of(entry):
+        return Account(entry.pw_name, entry.pw_uid, entry.pw_gid)
+
+    @staticmethod
+    def ordinary():
+        """The caller or, for root, an account that every Debian has and that owns nothing."""
+        return Account.of(pwd.getpwuid(os.getuid()) if os.getuid() else pwd.getpwnam("games"))
+
+    def own(self, path):
+        os.lchown(path, self.uid, self.gid)
+        return path
+
+    def make_dir(self, path):
+        if not path.exists():
+            self.make_dir(path.parent)
+            path.mkdir(exist_ok=True)
+            self.own(path)
+        return path
+
+    def switch(self):
+        """Arguments that make subprocess run a program as this account."""
+        if self.uid == os.getuid():
+            return {}
+        return {"user": self.uid, "group": self.gid, "extra_groups": []}
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"never happened: {what}"
+        time.sleep(0.02)
+    return value
+
+
+class Box:
+    """`status` is the exit status that a call must have; None accepts any."""
+
+    def __init__(self, top, account, engine, programs, cache):
+        self.top = account.own(top)
+        self.account = account
+        self.engine = engine
+        self.program = programs / "cordon"
+        self.home = account.make_dir(top / "home")
+        self.workspace = account.make_dir(self.home / "project")
+        self.state = self.home / ".local/state/cordon"
+        self.env = {
+            "HOME": str(self.home),
+            "LANG": "C.UTF-8",
+            "PATH": SYSTEM_PATH,
+            "XDG_CACHE_HOME": str(cache),
+        }
+        self.started = []
+        self.write(self.home / ".gitconfig", "[user]\nname = Test\nemail = test@example.org\n")
+
+    def write(self, path, content="", mode=0o644):
+        """Makes a file, and the directories above it. A relative path is in the workspace."""
+        path = self.workspace / os.fsdecode(path)
+        self.account.make_dir(path.parent)
+        path.write_bytes(os.fsencode(content))
+        self.account.own(path).chmod(mode)
+        return path
+
+    def popen(self, argv, env=None, **options):
+        """Starts any program as the account. It is killed at the end of the test."""
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options = {"cwd": self.workspace, **pipes, **self.account.switch(), **options}
+        process = subprocess.Popen(argv, env={**self.env, **(env or {})}, **options)
+        self.started.append(process)
+        return process
+
+    def call(self, argv, status=0, input=None, **options):
+        """Runs any program as the account. `out` and `err` are text that keeps every byte."""
+        if input is not None:
+            options["stdin"] = subprocess.PIPE
+            input = os.fsencode(input)
+        process = self.popen(argv, **options)
+        out, err = process.communicate(input, timeout=PATIENCE_S)
+        done = Done(process.returncode, os.fsdecode(out or b""), os.fsdecode(err or b""))
+        assert status in (None, done.status), f"{argv}: {done}"
+        return done
+
+    def host(self, script, **options):
+        return self.call(["sh", "-ec", script], **options)
+
+    def git_init(self):
+        """Makes the workspace a repository on `main`, with all that is in it committed."""
+        self.host("git init -qb main && git add -A && git commit -q --allow-empty -m first")
+
+    def cordon(self, *args, **options):
+        return self.call([self.program, *args], **options)
+
+    def run_argv(self, *args):
+        result = self.top / "result.json"
+        return [self.program, "run", "--engine", self.engine, "--result", result, *args]
+
+    def run(self, *args, **options):
+        return self.call(self.run_argv(*args), **options)
+
+    def sh(self, script, *run_options, **options):
+        """Runs a shell script, with -e, in a sandbox."""
+        return self.run(*run_options, "--", "sh", "-ec", script, **options)
+
+    def start(self, script, *run_options, **options):
+        """The same in the background. Returns once the script has printed the line `ready`."""
+        process = self.popen(self.run_argv(*run_options, "--", "sh", "-ec", script), **options)
+        line = process.stdout.readline()
+        assert line == b"ready\n", (line, process.communicate(timeout=PATIENCE_S))
+        return process
+
+    def result(self):
+        """What --result held after the last run."""
+        return json.loads((self.top / "result.json").read_text())
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+
+
+@dataclass(frozen=True)
+class Done:
+    status: int
+    out: str
+    err: str
+
+    def json_lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
