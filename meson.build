@@ -41,7 +41,6 @@ configure_file(
 )
 
 jansson = dependency('jansson')
-libarchive = dependency('libarchive')
 libseccomp = dependency('libseccomp')
 libsodium = dependency('libsodium')
 libyaml = dependency('yaml-0.1')
