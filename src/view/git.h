@@ -19,3 +19,9 @@ MUST_USE int git_jail(const struct workspace *workspace, bool writable, struct j
  */
 MUST_USE int git_settings(const struct workspace *workspace, const char *keys,
 			  struct strv *settings, struct err *err);
+/*
+ * The same from one run of git, and in `users_own` the values that remain without the repository's
+ * configuration. Only those may name a file to read on the host.
+ */
+MUST_USE int git_settings_by_origin(const struct workspace *workspace, const char *keys,
+				    struct strv *settings, struct strv *users_own, struct err *err);

@@ -10,6 +10,8 @@ struct workspace {
 	/* NULL unless `path` is the top of a work tree. They differ in a linked worktree. */
 	char *git_dir;
 	char *common_dir;
+	/* Object stores elsewhere that the repository borrows from. Nothing vouches for them. */
+	struct strv alternates;
 };
 
 void workspace_free(struct workspace *workspace);

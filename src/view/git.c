@@ -1,0 +1,159 @@
+#include "view/git.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/dirs.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/program.h"
+#include "base/text.h"
+
+/* Only an include that names a FIFO takes this long. */
+#define SETTINGS_TIMEOUT_MS 30000
+
+/* Mounts a tree read-only, unless it is missing or the jail has it already. */
+static void mount_once(struct jail *jail, const char *path)
+{
+	if (!path || path[0] != '/' || text_equal(path, "/") || !file_exists(path))
+		return;
+	for (size_t i = 0; i < jail->mount_count; i++)
+		if (path_within(path, jail->mounts[i].target))
+			return;
+	jail_mount(jail, JAIL_READ, path, path);
+}
+
+static int plan_git(const struct workspace *workspace, struct jail *jail, struct err *err)
+{
+	char *git = program_find("git");
+
+	if (!git)
+		return err_set(err, ENOENT, "git is not installed; install the package git");
+	jail->filter = &filter_tool;
+	jail->launch.cwd = workspace->path;
+	jail_add_system(jail);
+	strv_take(&jail->launch.argv, git);
+	strv_add_all(&jail->launch.env, "PATH=/usr/local/bin:/usr/bin:/bin", "LC_ALL=C",
+		     "GIT_OPTIONAL_LOCKS=0", "GIT_TERMINAL_PROMPT=0", "GIT_NO_LAZY_FETCH=1");
+	/* Named outright, git neither searches nor heeds core.worktree, nor minds the owner. */
+	env_set(&jail->launch.env, "GIT_DIR", workspace->git_dir ?: "/dev/null");
+	if (workspace->git_dir)
+		env_set(&jail->launch.env, "GIT_WORK_TREE", workspace->path);
+	return 0;
+}
+
+int git_jail(const struct workspace *workspace, bool writable, struct jail *jail, struct err *err)
+{
+	static const char *const overrides[] = {
+		"core.hooksPath=/dev/null", "core.fsmonitor=false",       "safe.directory=*",
+		"protocol.allow=never",     "protocol.file.allow=always", "gc.auto=0",
+		"maintenance.auto=false",
+	};
+
+	if (plan_git(workspace, jail, err) < 0)
+		return err_result(err);
+	strv_add_all(&jail->launch.env, "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null");
+	for (size_t i = 0; i < ARRAY_LEN(overrides); i++)
+		strv_add_all(&jail->launch.argv, "-c", overrides[i]);
+	mount_once(jail, workspace->path);
+	if (workspace->git_dir && writable) {
+		jail_mount(jail, JAIL_WRITE, workspace->common_dir, workspace->common_dir);
+		if (!path_within(workspace->git_dir, workspace->common_dir))
+			jail_mount(jail, JAIL_WRITE, workspace->git_dir, workspace->git_dir);
+		/* A bare repository can hold its own linked worktrees. */
+		if (path_within(workspace->path, workspace->common_dir))
+			jail_mount(jail, JAIL_READ, workspace->path, workspace->path);
+	}
+	mount_once(jail, workspace->common_dir);
+	for (size_t i = 0; i < workspace->alternates.len; i++)
+		mount_once(jail, workspace->alternates.items[i]);
+	return 0;
+}
+
+/* A file of settings is often a link into a collection of them, which its includes name too. */
+static void mount_settings_file(struct jail *jail, const char *dir, const char *name)
+{
+	AUTO_FREE char *path = path_join(dir, name);
+	AUTO_FREE char *real = realpath(path, NULL);
+	AUTO_FREE char *beside = real && !text_equal(real, path) ? path_parent(real) : NULL;
+
+	mount_once(jail, beside);
+	mount_once(jail, path);
+}
+
+static int mount_users_settings(struct jail *jail, struct err *err)
+{
+	static const char *const variables[] = { "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL",
+						 "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM" };
+	AUTO_FREE char *home = NULL;
+
+	if (home_dir(&home, err) < 0)
+		return err_result(err);
+
+	AUTO_FREE char *real_home = realpath(home, NULL);
+
+	env_set(&jail->launch.env, "HOME", home);
+	mount_once(jail, "/etc");
+	mount_once(jail, real_home);
+	mount_once(jail, home);
+	mount_settings_file(jail, home, ".gitconfig");
+	mount_settings_file(jail, home, ".config/git/config");
+	for (size_t i = 0; i < ARRAY_LEN(variables); i++) {
+		const char *value = getenv(variables[i]);
+
+		if (value)
+			env_set(&jail->launch.env, variables[i], value);
+		if (value && value[0] == '/')
+			mount_settings_file(jail, "", value);
+	}
+	return 0;
+}
+
+/* Each setting is "SCOPE\0KEY\nVALUE\0", or "SCOPE\0KEY\0" for a bare key, which means true. */
+static void parse_settings(struct buf *out, struct strv *settings, struct strv *users_own)
+{
+	char *at = buf_text(out), *end = at + out->len;
+
+	while (at < end) {
+		const char *scope = at;
+		char *key = at + strlen(scope) + 1;
+
+		if (key >= end)
+			break;
+		at = key + strlen(key) + 1;
+
+		char *value = key;
+
+		strsep(&value, "\n");
+		env_set(settings, key, value ?: "true");
+		if (text_equal(scope, "global") || text_equal(scope, "system"))
+			env_set(users_own, key, value ?: "true");
+	}
+}
+
+int git_settings_by_origin(const struct workspace *workspace, const char *keys,
+			   struct strv *settings, struct strv *users_own, struct err *err)
+{
+	AUTO(jail_free) struct jail jail = { 0 };
+	AUTO(capture_free) struct capture capture = { 0 };
+
+	if (plan_git(workspace, &jail, err) < 0 || mount_users_settings(&jail, err) < 0)
+		return err_result(err);
+	mount_once(&jail, workspace->common_dir);
+	mount_once(&jail, workspace->path);
+	strv_add_all(&jail.launch.argv, "config", "--null", "--show-scope", "--get-regexp", keys);
+	capture.deadline_ms = clock_now_ms() + SETTINGS_TIMEOUT_MS;
+	/* Status 1 says that no key matched. */
+	if (jail_run(&jail, &capture, err) < 0 ||
+	    (capture.status != 1 && capture_check(&capture, "git config", err) < 0))
+		return err_result(err);
+	parse_settings(&capture.out, settings, users_own);
+	return 0;
+}
+
+int git_settings(const struct workspace *workspace, const char *keys, struct strv *settings,
+		 struct err *err)
+{
+	AUTO(strv_free) struct strv users_own = { 0 };
+
+	return git_settings_by_origin(workspace, keys, settings, &users_own, err);
+}
