@@ -17,7 +17,7 @@ enum glob_verdict {
 };
 
 void globs_free(struct globs *globs);
-/* One line of a gitignore file. Blank lines and comments add nothing. */
+/* One line of a gitignore file. Blank lines, comments and malformed patterns add nothing. */
 void globs_add(struct globs *globs, const char *line);
 /* A whole gitignore file, with or without a BOM and CRLF. */
 void globs_add_file(struct globs *globs, struct span text);
