@@ -1,0 +1,12 @@
+policy = declare_dependency(
+  link_with: static_library(
+    'policy',
+    'document.c',
+    'glob.c',
+    'keys.c',
+    'policy.c',
+    'tier.c',
+    dependencies: libyaml,
+  ),
+  dependencies: [base, libyaml],
+)
