@@ -1,0 +1,49 @@
+#include "changes/progress.h"
+
+#include "base/alloc.h"
+#include "base/codec.h"
+#include "base/fs.h"
+#include "base/path.h"
+
+#define PROGRESS_FILE "progress"
+#define PROGRESS_VERSION 1
+
+void progress_free(struct progress *progress)
+{
+	free(progress->changes);
+	free(progress->bundles);
+	*progress = (struct progress){ 0 };
+}
+
+int progress_load(const struct change_set *set, struct progress *progress, struct err *err)
+{
+	AUTO_FREE char *path = path_join(set->dir, PROGRESS_FILE);
+	AUTO(buf_free) struct buf bytes = { 0 };
+	int r = file_read(AT_FDCWD, path, set->change_count + set->bundle_count + KIB, &bytes, err);
+
+	progress->changes = xcalloc(set->change_count + 1, 1);
+	progress->bundles = xcalloc(set->bundle_count + 1, 1);
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+
+	struct reader reader = reader_of(buf_span(&bytes));
+	uint32_t version = read_le32(&reader);
+
+	read_into(&reader, progress->changes, set->change_count);
+	read_into(&reader, progress->bundles, set->bundle_count);
+	if (version != PROGRESS_VERSION || !reader_done(&reader))
+		return err_set(err, EBADMSG, "%s is damaged, or from another version of Cordon",
+			       path);
+	return 0;
+}
+
+int progress_save(const struct change_set *set, const struct progress *progress, struct err *err)
+{
+	AUTO_FREE char *path = path_join(set->dir, PROGRESS_FILE);
+	AUTO(buf_free) struct buf bytes = { 0 };
+
+	put_le32(&bytes, PROGRESS_VERSION);
+	buf_add(&bytes, progress->changes, set->change_count);
+	buf_add(&bytes, progress->bundles, set->bundle_count);
+	return file_replace(AT_FDCWD, path, buf_span(&bytes), 0600, err);
+}
