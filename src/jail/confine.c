@@ -123,3 +123,10 @@ int confine_for_start(const struct filter *filter, const struct path_rule *rules
 {
 	return confine_stage(filter, rules, rule_count, true, err);
 }
+
+int confine_files(const struct path_rule *rules, size_t rule_count, struct err *err)
+{
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		return err_sys(err, "cannot turn Landlock on");
+	return restrict_files(rules, rule_count, false, err);
+}

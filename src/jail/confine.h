@@ -24,6 +24,9 @@ int landlock_version(void);
 MUST_USE int confine(const struct filter *filter, const struct path_rule *rules, size_t rule_count,
 		     struct err *err);
 
-/* The same for a process that is about to run a program. */
+/* Landlock alone, for `apply`: it works for the user, so root keeps its capabilities. */
+MUST_USE int confine_files(const struct path_rule *rules, size_t rule_count, struct err *err);
+
+/* As confine(), for a process that is about to run a program. */
 MUST_USE int confine_for_start(const struct filter *filter, const struct path_rule *rules,
 			       size_t rule_count, struct err *err);

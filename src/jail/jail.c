@@ -2,6 +2,8 @@
 
 #include <limits.h>
 #include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -106,6 +108,18 @@ static int confine_to_mounts(const struct jail *jail, struct err *err)
 	return confine_for_start(jail->filter, rules, count, err);
 }
 
+static int change_account(const struct jail *jail, struct err *err)
+{
+	if (jail->uid == 0)
+		return 0;
+	/* A change of IDs undoes the tie to the parent. */
+	if (setresgid(jail->gid, jail->gid, jail->gid) < 0 ||
+	    setresuid(jail->uid, jail->uid, jail->uid) < 0 ||
+	    prctl(PR_SET_PDEATHSIG, jail->launch.parent_death_signal ?: SIGKILL) < 0)
+		return err_sys(err, "cannot become user %u in the jail", jail->uid);
+	return 0;
+}
+
 static int admit(pid_t pid, const void *context, struct err *err)
 {
 	return userns_map_ids(pid, err);
@@ -118,7 +132,8 @@ static int enter(const void *context, struct err *err)
 	setsid();
 	if (sethostname("cordon", strlen("cordon")) < 0)
 		return err_sys(err, "cannot use a new user namespace");
-	if (root_enter(jail->mounts, jail->mount_count, err) < 0 || set_limits(jail, err) < 0)
+	if (root_enter(jail->mounts, jail->mount_count, err) < 0 || set_limits(jail, err) < 0 ||
+	    change_account(jail, err) < 0)
 		return err_result(err);
 	return confine_to_mounts(jail, err);
 }

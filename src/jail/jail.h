@@ -39,6 +39,10 @@ struct jail {
 	const struct filter *filter;
 	uint64_t memory_limit;    /* on private writable memory, per process; 0 for none */
 	uint64_t file_size_limit; /* 0 for none */
+	/* For root only: the account to run as, so as to write in that account's tree. 0 to stay.
+	 */
+	uid_t uid;
+	gid_t gid;
 };
 
 void jail_free(struct jail *jail);
