@@ -89,17 +89,21 @@ int child_run(const struct launch *launch, const struct child_hooks *hooks, stru
 	return 0;
 }
 
+char *capture_errors(struct capture *capture)
+{
+	AUTO(strv_free) struct strv lines = { 0 };
+
+	strv_split(&lines, buf_text(&capture->errors), "\r\n");
+	return strv_join(&lines, "; ");
+}
+
 int capture_check(struct capture *capture, const char *program, struct err *err)
 {
 	if (capture->status == 0)
 		return 0;
 
 	AUTO_FREE char *ending = child_status_text(capture->status);
-	AUTO(strv_free) struct strv lines = { 0 };
-
-	strv_split(&lines, buf_text(&capture->errors), "\r\n");
-
-	AUTO_FREE char *words = strv_join(&lines, "; ");
+	AUTO_FREE char *words = capture_errors(capture);
 
 	return err_set(err, EIO, "%s %s%s%s", program, ending, *words ? ": " : "", words);
 }

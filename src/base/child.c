@@ -55,14 +55,19 @@ static int arrange_fds(const struct launch *launch, struct err *err)
 	return 0;
 }
 
-static void reset_signals(void)
+void signals_unblock(void)
 {
 	sigset_t none;
 
-	for (int number = 1; number < NSIG; number++)
-		signal(number, SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+void signals_reset(void)
+{
+	for (int number = 1; number < NSIG; number++)
+		signal(number, SIG_DFL);
+	signals_unblock();
 }
 
 /* Returns only on failure. */
@@ -72,20 +77,28 @@ static int become(const struct launch *launch, const struct child_hooks *hooks, 
 	const char *program = launch->argv.items[0];
 	char go;
 
-	if (prctl(PR_SET_PDEATHSIG, launch->parent_death_signal ?: SIGKILL) < 0)
+	if (!launch->outlives && prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
 		return err_sys(err, "cannot tie %s to its parent", program);
 	/* The parent speaks only once we have, so it cannot have died before the tie was made. */
 	if (write_all(parent_fd, "", 1) < 0 || read_some(parent_fd, &go, 1) != 1)
 		_exit(EXIT_CORDON_FAILED);
 	if (launch->own_session)
 		setsid();
-	reset_signals();
+	signals_reset();
 	if (arrange_fds(launch, err) < 0 || (hooks->enter && hooks->enter(hooks->context, err) < 0))
 		return err_result(err);
 	if (launch->cwd && chdir(launch->cwd) < 0)
 		return err_sys(err, "cannot enter %s", launch->cwd);
 	execve(program, strv_array(&launch->argv), strv_array(&launch->env));
 	return err_sys(err, "cannot run %s", program);
+}
+
+static pid_t fork_with_pidfd(unsigned long flags, struct child *child)
+{
+	/* The first three arguments agree on x86-64 and aarch64. */
+	child->pid = (pid_t)syscall(SYS_clone, flags | CLONE_PIDFD | SIGCHLD, NULL, &child->pidfd,
+				    NULL, NULL);
+	return child->pid;
 }
 
 static int see_started(pid_t pid, const struct child_hooks *hooks, int child_fd, struct err *err)
@@ -118,9 +131,7 @@ int child_start(const struct launch *launch, const struct child_hooks *hooks, st
 	hooks = hooks ?: &no_hooks;
 	if (socket_pair(SOCK_STREAM, &ours, &theirs) < 0)
 		return err_sys(err, "cannot start %s", launch->argv.items[0]);
-	/* Like fork(). The first three arguments agree on x86-64 and aarch64. */
-	started.pid = (pid_t)syscall(SYS_clone, hooks->clone_flags | CLONE_PIDFD | SIGCHLD, NULL,
-				     &started.pidfd, NULL, NULL);
+	fork_with_pidfd(hooks->clone_flags, &started);
 	if (started.pid < 0 && hooks->clone_flags)
 		return err_sys(err, "cannot make namespaces");
 	if (started.pid < 0)
@@ -140,6 +151,22 @@ int child_start(const struct launch *launch, const struct child_hooks *hooks, st
 		return err_result(err);
 	}
 	*child = started;
+	return 0;
+}
+
+int child_fork(struct child *child, struct err *err)
+{
+	pid_t parent = getpid();
+	struct child started = { 0 };
+
+	if (fork_with_pidfd(0, &started) < 0)
+		return err_sys(err, "cannot start a process");
+	if (started.pid > 0) {
+		*child = started;
+		return 1;
+	}
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+		_exit(EXIT_CORDON_FAILED);
 	return 0;
 }
 

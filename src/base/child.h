@@ -19,8 +19,8 @@ struct launch {
 		bool set;
 		int fd;
 	} fds[LAUNCH_FDS_MAX];
-	int parent_death_signal; /* 0 for SIGKILL */
-	bool own_session;        /* out of reach of the terminal and its signals */
+	bool outlives;    /* otherwise it is killed when the caller ends */
+	bool own_session; /* out of reach of the terminal and its signals */
 };
 
 void launch_free(struct launch *launch);
@@ -45,12 +45,18 @@ struct child_hooks {
 /* Returns once the program runs. `hooks` may be NULL; with them the caller must have one thread. */
 MUST_USE int child_start(const struct launch *launch, const struct child_hooks *hooks,
 			 struct child *child, struct err *err);
+/* Like fork(), for a child that is killed when the caller ends. Yields 0 in the child, else 1. */
+MUST_USE int child_fork(struct child *child, struct err *err);
 /* Waits for the end, and yields the exit code, or 128+N for signal N. */
 int child_wait(struct child *child);
 /* Kills and waits. Does nothing for no process. */
 void child_kill(struct child *child);
 /* "exited with status 3" or "was killed by SIGSYS". */
 MUST_USE char *child_status_text(int status);
+
+/* For a new process, which inherits both its parent's mask and the signals that it ignores. */
+void signals_unblock(void);
+void signals_reset(void);
 
 /* What a finished program wrote. */
 struct capture {
@@ -66,5 +72,7 @@ void capture_free(struct capture *capture);
 /* Runs a program to its end. A status other than 0 is no failure here. */
 MUST_USE int child_run(const struct launch *launch, const struct child_hooks *hooks,
 		       struct capture *capture, struct err *err);
+/* Its standard error as one line. */
+MUST_USE char *capture_errors(struct capture *capture);
 /* Fails with the program's own words unless its status was 0. */
 MUST_USE int capture_check(struct capture *capture, const char *program, struct err *err);

@@ -114,8 +114,7 @@ static int change_account(const struct jail *jail, struct err *err)
 		return 0;
 	/* A change of IDs undoes the tie to the parent. */
 	if (setresgid(jail->gid, jail->gid, jail->gid) < 0 ||
-	    setresuid(jail->uid, jail->uid, jail->uid) < 0 ||
-	    prctl(PR_SET_PDEATHSIG, jail->launch.parent_death_signal ?: SIGKILL) < 0)
+	    setresuid(jail->uid, jail->uid, jail->uid) < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
 		return err_sys(err, "cannot become user %u in the jail", jail->uid);
 	return 0;
 }
