@@ -1,5 +1,7 @@
 wire_sources = files(
+  'command.c',
   'frame.c',
+  'message.c',
   'mux.c',
   'setup.c',
 )

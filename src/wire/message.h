@@ -1,0 +1,65 @@
+/*
+ * The messages on stream 0 of the channel: a type byte, then its fields.
+ * guest_message_parse() reads a hostile guest's bytes, in the monitor.
+ */
+#pragma once
+
+#include <time.h>
+
+#include "base/codec.h"
+#include "base/err.h"
+
+#define PROTOCOL_VERSION 1
+#define HOST_MESSAGE_MAX (16 * MIB) /* holds a command line */
+#define GUEST_MESSAGE_MAX (4 * KIB)
+#define WAKE_SEED_SIZE 64
+
+enum {
+	STREAM_FILES = 1, /* FUSE, to the file server */
+	STREAM_CHANGES,   /* change records, to the stage process */
+	/* A command is known by its first stream. Its output and errors have the next two. */
+	STREAM_FIRST_COMMAND,
+};
+
+enum host_message_type {
+	HOST_WAKE,   /* time, seed: the first word to a booted or restored guest */
+	HOST_CLOCK,  /* time */
+	HOST_SETUP,  /* wire/setup.h */
+	HOST_EXEC,   /* le32 command, wire/command.h */
+	HOST_SIGNAL, /* le32 command, u8 signal */
+	HOST_RESIZE, /* le32 command, le16 rows, le16 columns */
+	HOST_MESSAGE_TYPE_COUNT,
+};
+
+/* The time is le64 seconds and le32 nanoseconds since 1970. */
+void put_time_now(struct buf *out);
+struct timespec read_time(struct reader *reader);
+
+enum guest_message_type {
+	GUEST_AWAKE,  /* le32 version: answers HOST_WAKE */
+	GUEST_READY,  /* answers HOST_SETUP */
+	GUEST_FAILED, /* text, to the end: the guest cannot go on */
+	GUEST_EXITED, /* le32 command, u8 ending, u8 number, u8 out_of_memory */
+	GUEST_MESSAGE_TYPE_COUNT,
+};
+
+enum ending {
+	ENDING_EXITED,    /* the number is its status */
+	ENDING_SIGNALLED, /* the number is a signal */
+	ENDING_NOT_RUN,   /* the number is execve()'s errno */
+	ENDING_NO_CWD,    /* the number is chdir()'s errno */
+	ENDING_COUNT,
+};
+
+struct guest_message {
+	enum guest_message_type type;
+	uint32_t version;
+	struct span text;
+	uint32_t command;
+	enum ending ending;
+	uint8_t number;
+	bool out_of_memory; /* the guest's kernel killed a process for memory while it ran */
+};
+
+MUST_USE int guest_message_parse(struct span in, struct guest_message *message, struct err *err);
+void guest_message_put(struct buf *out, const struct guest_message *message);
