@@ -1,5 +1,8 @@
 wire_sources = files(
   'command.c',
+  'change.c',
+  'change_check.c',
+  'change_stream.c',
   'frame.c',
   'message.c',
   'mux.c',
