@@ -1,0 +1,16 @@
+changes = declare_dependency(
+  link_with: static_library(
+    'changes',
+    'compact.c',
+    'entry.c',
+    'hash.c',
+    'journal.c',
+    'lock.c',
+    'log.c',
+    'set.c',
+    'sets.c',
+    'writer.c',
+    dependencies: libsodium,
+  ),
+  dependencies: [base, wire, jail, libsodium],
+)

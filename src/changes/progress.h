@@ -7,7 +7,8 @@
 #include "changes/set.h"
 
 enum progress_mark {
-	/* It has reached the host. What the host has there from now on is newer: never replay it. */
+	/* It has reached the host. What the host has there from now on is newer: never replay it.
+	 */
 	PROGRESS_APPLIED = 1,
 	/* Why it was held back. Applying the rest, a .gitignore say, must not lift that. */
 	PROGRESS_IGNORED = 2,

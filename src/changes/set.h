@@ -1,22 +1,15 @@
 /* Reading the sets of staged changes in the state directory. */
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "base/buf.h"
 #include "base/err.h"
 #include "base/strv.h"
+#include "wire/change.h"
 
 #define CHANGE_HASH_SIZE 32 /* BLAKE2b-256, as crypto_generichash() makes it */
-
-enum entry_type {
-	ENTRY_ABSENT,
-	ENTRY_FILE,
-	ENTRY_DIR,
-	ENTRY_SYMLINK,
-	ENTRY_OTHER, /* a FIFO, socket or device: on the host's side only */
-};
 
 /* What is at a path. */
 struct entry {
@@ -25,12 +18,6 @@ struct entry {
 	struct timespec mtime;
 	uint64_t size;                  /* of a file's contents or a link's text */
 	uint8_t hash[CHANGE_HASH_SIZE]; /* of the same */
-};
-
-/* Where bytes lie in a set. */
-struct content {
-	uint64_t offset;
-	uint64_t size;
 };
 
 /*
@@ -42,28 +29,9 @@ struct change {
 	char *path;          /* plain (base/path.h), of any bytes, and without a .git component */
 	struct entry before; /* the host's, looked up by the host when the path was first staged */
 	struct entry after;  /* the guest's */
-	/* `before` is not what the guest started from: the host changed it while the sandbox ran.
-	 */
+	/* The guest did not start from `before`: the host changed it meanwhile, or hid it. */
 	bool raced;
 	struct content content; /* of `after`, for a file or a link */
-};
-
-struct bundle_ref {
-	char *name;    /* HEAD, refs/heads/... or refs/tags/...; checked as a ref name */
-	char *new_oid; /* hexadecimal */
-	char *old_oid; /* where the guest says that it was at the start; NULL for a new one */
-};
-
-/* What was committed in one repository. All of it is the guest's word, and git has not checked it.
- */
-struct bundle {
-	char *repository; /* its work tree, relative to the workspace; "" for the workspace itself
-			   */
-	char *branch; /* refs/heads/... that is checked out inside, or NULL if HEAD is detached */
-	struct bundle_ref *refs; /* those that moved, and always HEAD */
-	size_t ref_count;
-	struct content
-		content; /* a git pack of the new objects, not thin; empty if there are none */
 };
 
 struct change_set {
@@ -75,6 +43,7 @@ struct change_set {
 	struct timespec started;
 	struct timespec flushed;
 	bool complete;          /* the final flush arrived */
+	bool empty;             /* it has no changes and no bundles; SET_HEADER knows this too */
 	struct change *changes; /* in strcmp() order of path, so parents come first */
 	size_t change_count;
 	struct bundle *bundles;
@@ -87,6 +56,7 @@ enum set_access {
 	SET_HEADER, /* all but the changes and bundles; quick, and takes no lock */
 	SET_READ,   /* as of the last flush, even while its sandbox runs */
 	SET_OWN,    /* to apply or discard: EBUSY while its sandbox or another owner lives */
+	SET_BORROW, /* to copy: as SET_OWN, but other borrowers are no obstacle */
 };
 
 /* Where sets are kept; made if it is missing. */
@@ -95,6 +65,12 @@ MUST_USE int sets_dir_find(char **sets_dir, struct err *err);
 MUST_USE int sets_list(const char *sets_dir, struct strv *ids, struct err *err);
 /* Turns an ID as typed, which may be a unique prefix, into a whole one. */
 MUST_USE int sets_resolve_id(const char *sets_dir, const char *typed, char **id, struct err *err);
+
+/* Removes what crashes have left: empty sets whose sandbox is gone, and half-made ones. */
+void sets_sweep(const char *sets_dir);
+/* Leaves a set whose sandbox runs, or that may hold something. */
+void set_remove_if_empty(const char *sets_dir, const char *id);
+bool set_id_is_valid(const char *id);
 
 /* Fills a zeroed `set`. */
 MUST_USE int set_open(const char *sets_dir, const char *id, enum set_access access,
@@ -115,5 +91,13 @@ MUST_USE int set_copy_content(const struct change_set *set, struct content conte
 MUST_USE int set_read_content(const struct change_set *set, struct content content, size_t limit,
 			      struct buf *out, struct err *err);
 
-/* What is at `path` beneath `root_fd` now. Below a symlink or a file, nothing is. */
+/*
+ * What is at `path` beneath `root_fd` now. Below a symlink or a file, nothing is. A file that may
+ * not be read gets a hash of its inode number and change time.
+ */
 MUST_USE int entry_look_up(int root_fd, const char *path, struct entry *entry, struct err *err);
+/* The same, and the entry's status, which is zeroed for an absent one. */
+MUST_USE int entry_inspect(int root_fd, const char *path, struct entry *entry, struct stat *st,
+			   struct err *err);
+/* The status alone, without reading the file. */
+MUST_USE int entry_stat(int root_fd, const char *path, struct stat *st, struct err *err);
