@@ -130,16 +130,23 @@ static void parse_settings(struct buf *out, struct strv *settings, struct strv *
 	}
 }
 
+int git_settings_jail(const struct workspace *workspace, struct jail *jail, struct err *err)
+{
+	if (plan_git(workspace, jail, err) < 0 || mount_users_settings(jail, err) < 0)
+		return err_result(err);
+	mount_once(jail, workspace->common_dir);
+	mount_once(jail, workspace->path);
+	return 0;
+}
+
 int git_settings_by_origin(const struct workspace *workspace, const char *keys,
 			   struct strv *settings, struct strv *users_own, struct err *err)
 {
 	AUTO(jail_free) struct jail jail = { 0 };
 	AUTO(capture_free) struct capture capture = { 0 };
 
-	if (plan_git(workspace, &jail, err) < 0 || mount_users_settings(&jail, err) < 0)
+	if (git_settings_jail(workspace, &jail, err) < 0)
 		return err_result(err);
-	mount_once(&jail, workspace->common_dir);
-	mount_once(&jail, workspace->path);
 	strv_add_all(&jail.launch.argv, "config", "--null", "--show-scope", "--get-regexp", keys);
 	capture.deadline_ms = clock_now_ms() + SETTINGS_TIMEOUT_MS;
 	/* Status 1 says that no key matched. */

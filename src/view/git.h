@@ -13,6 +13,10 @@
 MUST_USE int git_jail(const struct workspace *workspace, bool writable, struct jail *jail,
 		      struct err *err);
 
+/* The same for `git config` alone: read-only, and with the user's global configuration. */
+MUST_USE int git_settings_jail(const struct workspace *workspace, struct jail *jail,
+			       struct err *err);
+
 /*
  * The values that git would use in `workspace`, the user's global configuration included, as
  * KEY=VALUE for env_get(). Only keys that match the regular expression `keys` are read.
