@@ -5,6 +5,7 @@ policy = declare_dependency(
     'glob.c',
     'keys.c',
     'policy.c',
+    'sensitive.c',
     'tier.c',
     dependencies: libyaml,
   ),
