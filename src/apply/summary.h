@@ -7,6 +7,8 @@
 
 /* How long a set with nothing but ignored output is kept. */
 #define SET_EXPIRY_S (7 * 24 * 60 * 60)
+/* How many sets one sweep removes at most, so that no command waits long for it. */
+#define SET_EXPIRY_BATCH 8
 
 /* Of what has not been applied yet. A directory counts only where nothing in it does. */
 struct set_summary {
@@ -24,6 +26,9 @@ MUST_USE int set_summarize(const char *sets_dir, const char *id, struct set_summ
 
 /* "3 changed paths (1 sensitive), commits in 1 repository, 120 ignored paths", or "nothing". */
 MUST_USE char *set_summary_text(const struct set_summary *summary);
+
+/* Starts or cancels that week. */
+void set_note_pending(const char *sets_dir, const char *id, bool pending);
 
 /* True if the set was not pending when it was last summarized. One stat(). */
 bool set_is_expiring(const char *sets_dir, const char *id);

@@ -7,6 +7,7 @@ changes = declare_dependency(
     'journal.c',
     'lock.c',
     'log.c',
+    'progress.c',
     'set.c',
     'sets.c',
     'writer.c',

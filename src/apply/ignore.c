@@ -1,0 +1,186 @@
+/* Reads a guest's .gitignore files. The precedence is that of gitignore(5). */
+#include "apply/ignore.h"
+
+#include "apply/git.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "policy/glob.h"
+
+/*
+ * Every path meets every pattern above it, so a guest's are bounded. A file past the bound is not
+ * heeded, which shows more as ordinary changes and so hides nothing.
+ */
+#define GUEST_RULES_MAX (64 * KIB) /* from the top of a repository down to any one directory */
+#define GUEST_RULES_TOTAL_MAX (16 * MIB)
+#define HOST_FILE_MAX (16 * MIB)
+
+enum side {
+	HOST,
+	GUEST,
+	SIDE_COUNT,
+};
+
+struct dir {
+	struct dir *parent; /* NULL at the top of a repository, where the rules start afresh */
+	struct dir *top;
+	size_t prefix_len; /* of the paths in it */
+	struct globs rules[SIDE_COUNT];
+	bool guest_differs; /* if not, the host's rules serve both */
+	size_t guest_bytes;
+	bool excluded[SIDE_COUNT];
+	/* At the top only. */
+	const struct repository *repository;
+	struct globs excludes;
+	struct map tracked;
+	bool tracked_known;
+};
+
+static void dir_free(void *pointer)
+{
+	struct dir *dir = pointer;
+
+	globs_free(&dir->rules[HOST]);
+	globs_free(&dir->rules[GUEST]);
+	globs_free(&dir->excludes);
+	map_clear(&dir->tracked, NULL);
+	free(dir);
+}
+
+void ignore_free(struct ignore *ignore)
+{
+	map_clear(&ignore->dirs, dir_free);
+}
+
+static bool is_excluded(const struct dir *dir, enum side side, const char *path, bool is_dir)
+{
+	const struct dir *top = dir->top;
+
+	if (dir->excluded[side])
+		return true;
+	for (; dir; dir = dir->parent) {
+		enum glob_verdict verdict =
+			globs_test(&dir->rules[dir->guest_differs ? side : HOST],
+				   path + dir->prefix_len, is_dir);
+
+		if (verdict != GLOB_NONE)
+			return verdict == GLOB_MATCH;
+	}
+	return globs_test(&top->excludes, path + top->prefix_len, is_dir) == GLOB_MATCH;
+}
+
+static void add_file(struct globs *globs, const char *path)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+	struct err absent;
+
+	if (path && file_read(AT_FDCWD, path, HOST_FILE_MAX, &text, &absent) == 0)
+		globs_add_file(globs, buf_span(&text));
+}
+
+static char *global_excludes(const struct repository *repository)
+{
+	const char *config_home = getenv("XDG_CONFIG_HOME");
+
+	for (size_t i = repository->setting_count; i-- > 0;)
+		if (text_equal(repository->settings[i].key, "core.excludesfile"))
+			return setting_path(repository->settings[i].value, repository->at.path);
+	if (config_home && config_home[0] == '/')
+		return path_join(config_home, "git/ignore");
+	return setting_path("~/.config/git/ignore", "");
+}
+
+static void load_excludes(struct dir *top)
+{
+	AUTO_FREE char *global = global_excludes(top->repository);
+	AUTO_FREE char *local = path_join(top->repository->at.common_dir, "info/exclude");
+
+	add_file(&top->excludes, global);
+	add_file(&top->excludes, local);
+}
+
+static void load_rules(struct ignore *ignore, struct dir *dir, const char *path)
+{
+	const struct tree *tree = ignore->tree;
+	AUTO_FREE char *file = path_join(path, ".gitignore");
+	AUTO(buf_free) struct buf text = { 0 };
+	const struct change *change = set_find(tree->set, file);
+	struct err unusable;
+
+	if (tree_type(tree, file) == S_IFREG && tree_read(tree, file, HOST_FILE_MAX, &text) == 0)
+		globs_add_file(&dir->rules[HOST], buf_span(&text));
+	buf_clear(&text);
+	dir->guest_differs = change;
+	if (!change || change->after.type != ENTRY_FILE ||
+	    ignore->guest_bytes > GUEST_RULES_TOTAL_MAX ||
+	    set_read_content(tree->set, change->content, GUEST_RULES_MAX - dir->guest_bytes, &text,
+			     &unusable) < 0)
+		return;
+	globs_add_file(&dir->rules[GUEST], buf_span(&text));
+	dir->guest_bytes += text.len;
+	ignore->guest_bytes += text.len;
+}
+
+static struct dir *find_dir(struct ignore *ignore, const char *path)
+{
+	struct dir *dir = map_get(&ignore->dirs, path);
+
+	if (dir)
+		return dir;
+	dir = xcalloc(1, sizeof(*dir));
+	map_put(&ignore->dirs, path, dir);
+	dir->top = dir;
+	dir->prefix_len = *path ? strlen(path) + 1 : 0;
+	dir->repository = map_get(&ignore->tree->repositories, path);
+	if (dir->repository) {
+		load_excludes(dir);
+	} else if (*path) {
+		AUTO_FREE char *above = tree_parent(path);
+
+		dir->parent = find_dir(ignore, above);
+		dir->top = dir->parent->top;
+		dir->guest_bytes = dir->parent->guest_bytes;
+		for (enum side side = HOST; side < SIDE_COUNT; side++)
+			dir->excluded[side] = is_excluded(dir->parent, side, path, true);
+	}
+	if (!dir->excluded[HOST] || !dir->excluded[GUEST])
+		load_rules(ignore, dir, path);
+	return dir;
+}
+
+/* The paths in the index, and the directories above them. */
+static int load_tracked(struct dir *top, struct err *err)
+{
+	struct git git = { &top->repository->at,
+			   .deadline_ms = clock_now_ms() + GIT_TIME_LIMIT_MS };
+	AUTO(git_call_free) struct git_call call = { 0 };
+
+	if (git_run(&git, &call, err, "ls-files", "-z") < 0)
+		return err_wrap(err, "cannot tell what is tracked in %s", top->repository->at.path);
+	for (struct span rest = buf_span(&call.out); rest.len > 0;) {
+		AUTO_FREE char *path = git_next_field(&rest, '\0');
+
+		while (*path && !map_put(&top->tracked, path, top))
+			*(strrchr(path, '/') ?: path) = '\0';
+	}
+	top->tracked_known = true;
+	return 0;
+}
+
+int ignore_test(struct ignore *ignore, const char *path, bool is_dir, struct err *err)
+{
+	AUTO_FREE char *above = tree_parent(path);
+	struct dir *dir = find_dir(ignore, above), *top = dir->top;
+	bool by_host = is_excluded(dir, HOST, path, is_dir);
+
+	if (!by_host && !is_excluded(dir, GUEST, path, is_dir))
+		return 0;
+	/* Without an index, a guest's rule must not turn edits of the user's files into output. */
+	if (!top->repository)
+		return by_host || !tree_type(ignore->tree, path);
+	if (!top->tracked_known && load_tracked(top, err) < 0)
+		return err_result(err);
+	return !map_get(&top->tracked, path + top->prefix_len);
+}

@@ -1,0 +1,16 @@
+/* Which paths are git-ignored output: untracked on the host, and ignored there or in the guest. */
+#pragma once
+
+#include "apply/tree.h"
+
+/* Set `tree`, and leave the rest zeroed. */
+struct ignore {
+	const struct tree *tree;
+	struct map dirs;
+	size_t guest_bytes;
+};
+
+void ignore_free(struct ignore *ignore);
+
+/* Yields 1 if it is, else 0. */
+MUST_USE int ignore_test(struct ignore *ignore, const char *path, bool is_dir, struct err *err);

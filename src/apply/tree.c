@@ -1,0 +1,233 @@
+/* Reads the workspace, which may hold what an earlier guest wrote. No link is followed. */
+#include "apply/tree.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <unistd.h>
+
+#include "apply/git.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/dirs.h"
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "view/git.h"
+
+#define SETTINGS                                                                                   \
+	"^(core\\.(hookspath|fsmonitor|excludesfile)|include\\.path|includeif\\..*\\.path)$"
+#define SETTINGS_TIMEOUT_MS 30000
+
+static void repository_free(void *pointer)
+{
+	struct repository *repository = pointer;
+
+	if (!repository)
+		return;
+	for (size_t i = 0; i < repository->setting_count; i++) {
+		free(repository->settings[i].origin);
+		free(repository->settings[i].key);
+		free(repository->settings[i].value);
+	}
+	free(repository->settings);
+	workspace_free(&repository->at);
+	free(repository);
+}
+
+void tree_free(struct tree *tree)
+{
+	if (!tree->set)
+		return;
+	fd_close(&tree->fd);
+	map_clear(&tree->repositories, repository_free);
+	repository_free(tree->enclosing);
+	strv_free(&tree->links);
+	strv_free(&tree->heads);
+	*tree = (struct tree){ 0 };
+}
+
+char *tree_parent(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return xstrndup(path, slash ? (size_t)(slash - path) : 0);
+}
+
+int tree_open_dir(int root_fd, const char *path)
+{
+	return open_beneath(root_fd, *path ? path : ".", O_RDONLY | O_DIRECTORY, 0);
+}
+
+mode_t tree_type(const struct tree *tree, const char *path)
+{
+	AUTO_CLOSE int fd = open_beneath(tree->fd, *path ? path : ".", O_PATH | O_NOFOLLOW, 0);
+	struct stat st;
+
+	return fd >= 0 && fstat(fd, &st) == 0 ? st.st_mode & S_IFMT : 0;
+}
+
+char *tree_read_link(const struct tree *tree, const char *path)
+{
+	AUTO_CLOSE int fd = open_beneath(tree->fd, path, O_PATH | O_NOFOLLOW, 0);
+	char text[PATH_MAX];
+	ssize_t len = fd < 0 ? -1 : readlinkat(fd, "", text, sizeof(text));
+
+	return len < 0 ? NULL : xstrndup(text, (size_t)len);
+}
+
+int tree_read(const struct tree *tree, const char *path, size_t limit, struct buf *out)
+{
+	AUTO_FREE char *link = tree_read_link(tree, path);
+
+	if (link) {
+		buf_add_text(out, link);
+		return 0;
+	}
+	if (tree_type(tree, path) != S_IFREG) {
+		errno = ENOENT;
+		return -1;
+	}
+
+	AUTO_CLOSE int fd = open_beneath(tree->fd, path, O_RDONLY | O_NONBLOCK, 0);
+
+	return fd < 0 ? -1 : read_to_end(fd, limit, out);
+}
+
+char *setting_path(const char *value, const char *dir)
+{
+	AUTO_FREE char *home = NULL;
+	struct err ignored;
+
+	if (text_after(value, "~/"))
+		return home_dir(&home, &ignored) < 0 ? NULL : path_join(home, value + 2);
+	if (!*value)
+		return NULL;
+	return value[0] == '/' ? xstrdup(value) : path_join(dir, value);
+}
+
+/* Each is "file:ORIGIN\0KEY\nVALUE\0". */
+static void parse_settings(struct repository *repository, struct span rest)
+{
+	while (rest.len > 0) {
+		AUTO_FREE char *origin = git_next_field(&rest, '\0');
+		AUTO_FREE char *pair = git_next_field(&rest, '\0');
+		const char *file = text_after(origin, "file:");
+		char *value = pair;
+
+		strsep(&value, "\n");
+		if (file && *file && value)
+			*ARRAY_PUSH(repository->settings, repository->setting_count) =
+				(struct setting){ setting_path(file, repository->at.path),
+						  xstrdup(pair), xstrdup(value) };
+	}
+}
+
+static int load_settings(struct repository *repository, struct err *err)
+{
+	AUTO(jail_free) struct jail jail = { 0 };
+	AUTO(capture_free) struct capture capture = { 0 };
+
+	if (git_settings_jail(&repository->at, &jail, err) < 0)
+		return err_result(err);
+	strv_add_all(&jail.launch.argv, "config", "--null", "--show-origin", "--get-regexp",
+		     SETTINGS);
+	capture.deadline_ms = clock_now_ms() + SETTINGS_TIMEOUT_MS;
+	if (jail_run(&jail, &capture, err) < 0)
+		return err_wrap(err, "cannot read git's settings in %s", repository->at.path);
+	/* Where git cannot make sense of its settings, it runs no hook either. */
+	if (capture.status > 128)
+		return capture_check(&capture, "git config", err);
+	parse_settings(repository, buf_span(&capture.out));
+	return 0;
+}
+
+/* Leaves `*found` NULL if `top` has no repository that git could use. */
+static int repository_open(const char *top, struct repository **found, struct err *err)
+{
+	struct repository *repository = xcalloc(1, sizeof(*repository));
+	struct err refused;
+	int r = 0;
+
+	if (workspace_find(top, &repository->at, NULL, &refused) == 0 && repository->at.git_dir &&
+	    (r = load_settings(repository, err)) == 0)
+		*found = TAKE(repository);
+	repository_free(repository);
+	return r;
+}
+
+static int add_repository(struct tree *tree, const char *dir, struct err *err)
+{
+	AUTO_FREE char *top = path_join(tree->set->workspace, dir);
+	struct repository *repository = NULL;
+
+	if (repository_open(top, &repository, err) < 0)
+		return err_result(err);
+	if (repository)
+		map_put(&tree->repositories, dir, repository);
+	return 0;
+}
+
+static int find_enclosing(struct tree *tree, struct err *err)
+{
+	AUTO_FREE char *dir = xstrdup(tree->set->workspace);
+
+	while (!tree->enclosing && !text_equal(dir, "/")) {
+		AUTO_FREE char *child = dir;
+
+		dir = path_parent(child);
+
+		AUTO_FREE char *dot_git = path_join(dir, ".git");
+
+		if (file_exists(dot_git) && repository_open(dir, &tree->enclosing, err) < 0)
+			return err_result(err);
+	}
+	return 0;
+}
+
+/* What the user cannot list, no tool of the user's finds either. */
+static int survey_dir(struct tree *tree, const char *dir, struct strv *queue, struct err *err)
+{
+	AUTO_CLOSE int fd = tree_open_dir(tree->fd, dir);
+	DIR *stream = fd < 0 ? NULL : fdopendir(fd);
+	bool has_git = false;
+
+	if (!stream)
+		return errno == EMFILE || errno == ENOMEM ? err_sys(err, "cannot list %s", dir) : 0;
+	fd_take(&fd);
+	for (struct dirent *entry; (entry = readdir(stream));) {
+		const char *name = entry->d_name;
+
+		if (strcasecmp(name, "HEAD") == 0)
+			strv_add(&tree->heads, dir);
+		has_git |= text_equal(name, ".git");
+		if (entry->d_type == DT_REG || text_equal(name, ".") || text_equal(name, "..") ||
+		    text_equal(name, ".git"))
+			continue;
+
+		AUTO_FREE char *path = path_join(dir, name);
+		mode_t type = DTTOIF(entry->d_type) ?: tree_type(tree, path);
+
+		if (type == S_IFDIR || type == S_IFLNK)
+			strv_take(type == S_IFDIR ? queue : &tree->links, TAKE(path));
+	}
+	closedir(stream);
+	return has_git ? add_repository(tree, dir, err) : 0;
+}
+
+int tree_survey(const struct change_set *set, struct tree *tree, struct err *err)
+{
+	AUTO(strv_free) struct strv queue = { 0 };
+	AUTO_CLOSE int top_fd = open("/", O_PATH | O_CLOEXEC);
+
+	tree->set = set;
+	/* The path had no links when the sandbox ran. With one now, it is another directory. */
+	tree->fd = tree_open_dir(top_fd, set->workspace + 1);
+	if (tree->fd < 0)
+		return err_sys(err, "cannot open the workspace %s", set->workspace);
+	strv_add(&queue, "");
+	for (size_t i = 0; i < queue.len; i++)
+		if (survey_dir(tree, queue.items[i], &queue, err) < 0)
+			return err_result(err);
+	return map_get(&tree->repositories, "") ? 0 : find_enclosing(tree, err);
+}

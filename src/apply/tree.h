@@ -1,0 +1,48 @@
+/* The host's workspace, as far as it decides what a path means: its repositories and its links. */
+#pragma once
+
+#include "base/map.h"
+#include "changes/set.h"
+#include "view/workspace.h"
+
+struct setting {
+	char *origin; /* the absolute path of the file that has it */
+	char *key;
+	char *value;
+};
+
+struct repository {
+	struct workspace at;
+	/* Those that name files, the user's global ones included, in the order that git reads them.
+	 */
+	struct setting *settings;
+	size_t setting_count;
+};
+
+/* Paths are relative to the workspace, and "" is the workspace itself. */
+struct tree {
+	const struct change_set *set;
+	int fd;
+	struct map repositories;      /* by the top of their work tree */
+	struct repository *enclosing; /* if the workspace lies below the top of a work tree */
+	struct strv links;
+	struct strv heads; /* the directories that hold a HEAD */
+};
+
+/* Fills a zeroed `tree`, by one walk over the workspace. */
+MUST_USE int tree_survey(const struct change_set *set, struct tree *tree, struct err *err);
+void tree_free(struct tree *tree);
+
+/* All but the last component: "" where nothing else is left. */
+MUST_USE char *tree_parent(const char *path);
+/* open_beneath() for a directory that may be "". */
+MUST_USE int tree_open_dir(int root_fd, const char *path);
+/* The type bits of what the host has at `path`, or 0 for nothing. */
+mode_t tree_type(const struct tree *tree, const char *path);
+/* The text of the host's link at `path`, or NULL. */
+MUST_USE char *tree_read_link(const struct tree *tree, const char *path);
+/* Appends the host's regular file or link text. Fails with -1 and errno. */
+MUST_USE int tree_read(const struct tree *tree, const char *path, size_t limit, struct buf *out);
+
+/* The absolute path that a setting's value names, if relative ones start from `dir`; or NULL. */
+MUST_USE char *setting_path(const char *value, const char *dir);
