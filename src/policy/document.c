@@ -172,14 +172,6 @@ static int take_stream(struct parser *parser, struct node *root, struct err *err
 	return err_result(err);
 }
 
-/* libyaml knows UTF-16 only by its byte order mark. YAML 1.2, 5.2, also goes by the first NUL. */
-static yaml_encoding_t unmarked_encoding(struct span text)
-{
-	if (text.len < 2 || (text.data[0] && text.data[1]))
-		return YAML_ANY_ENCODING;
-	return text.data[0] ? YAML_UTF16LE_ENCODING : YAML_UTF16BE_ENCODING;
-}
-
 int document_parse(const char *name, struct span text, struct node *root, struct err *err)
 {
 	AUTO(parser_free) struct parser parser = { .text = text };
@@ -191,7 +183,6 @@ int document_parse(const char *name, struct span text, struct node *root, struct
 		return 0;
 	CHECK(yaml_parser_initialize(&parser.yaml));
 	yaml_parser_set_input_string(&parser.yaml, text.data, text.len);
-	yaml_parser_set_encoding(&parser.yaml, unmarked_encoding(text));
 	if (take_stream(&parser, root, err) == 0)
 		return 0;
 	if (parser.key)

@@ -141,28 +141,30 @@ static int refuse_unknown(const char *word, const struct strv *members, struct e
 		       list);
 }
 
-/* Yields the member's full name, in lower case, if it is known and has not come before. */
-static int admit_member(struct layer *layer, const char *prefix, struct node *member, char **name,
-			struct err *err)
+static char *full_name(const char *prefix, const char *word)
+{
+	char *name = xasprintf("%s%s", prefix, word);
+
+	for (char *at = name; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	return name;
+}
+
+/* A key must be known, and must not have come before. */
+static int admit_member(struct layer *layer, const char *prefix, const char *full,
+			struct node *member, struct err *err)
 {
 	AUTO(strv_free) struct strv members = { 0 };
-	AUTO_FREE char *full = xasprintf("%s%s", prefix, member->key);
+	const struct node *earlier = map_put(&layer->seen, full, member);
 	const char *word = full + strlen(prefix);
 
-	for (char *at = full; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
 	list_members(prefix, &members);
-
-	const struct node *earlier = map_put(&layer->seen, full, member);
-
 	if (earlier)
 		err_describe(err, EINVAL, "repeats the key of line %zu; keep one", earlier->line);
 	else if (!strv_contains(&members, word))
 		refuse_unknown(word, &members, err);
-	else {
-		*name = TAKE(full);
+	else
 		return 0;
-	}
 	return blame(layer, member, full, err);
 }
 
@@ -177,8 +179,8 @@ static int take_section(struct layer *layer, const char *name, struct node *node
 	}
 	for (size_t i = 0; i < node->child_count; i++) {
 		struct node *member = &node->children[i];
-		AUTO_FREE char *full = NULL;
-		int r = admit_member(layer, prefix, member, &full, err);
+		AUTO_FREE char *full = full_name(prefix, member->key);
+		int r = admit_member(layer, prefix, full, member, err);
 
 		if (r < 0)
 			return r;
