@@ -34,6 +34,12 @@ if get_option('optimization') != '0' and not sanitized
   add_project_arguments('-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', language: 'c')
 endif
 add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+if sanitized
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+endif
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
 
 configure_file(
   output: 'version.h',

@@ -11,7 +11,7 @@ static uint8_t *allocation(const struct buf *buf)
 
 static void compact(struct buf *buf)
 {
-	if (buf->drained) {
+	if (buf->data && buf->drained) {
 		buf->data = memmove(buf->data - buf->drained, buf->data, buf->len);
 		buf->drained = 0;
 	}

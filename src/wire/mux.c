@@ -274,8 +274,10 @@ void mux_close(struct mux *mux)
 {
 	if (!mux->loop)
 		return;
-	while (!LIST_EMPTY(&mux->streams))
-		detach(LIST_FIRST(&mux->streams));
+	for (struct stream *stream = LIST_FIRST(&mux->streams), *next; stream; stream = next) {
+		next = LIST_NEXT(stream, link);
+		detach(stream);
+	}
 	loop_close(mux->loop, &mux->channel);
 	buf_free(&mux->in);
 	buf_free(&mux->out);

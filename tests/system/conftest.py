@@ -12,7 +12,7 @@ import pytest
 from harness import BUILD, Account, Box
 
 ENGINES = ["qemu"]
-ACCOUNTS = ["user", "root"]
+ACCOUNTS = os.environ.get("CORDON_TEST_ACCOUNTS", "user root").split()
 SHARED = "CORDON_TEST_SHARED"
 
 
