@@ -2,6 +2,7 @@ changes = declare_dependency(
   link_with: static_library(
     'changes',
     'compact.c',
+    'control.c',
     'entry.c',
     'hash.c',
     'journal.c',
@@ -10,6 +11,7 @@ changes = declare_dependency(
     'progress.c',
     'set.c',
     'sets.c',
+    'stager.c',
     'writer.c',
     dependencies: libsodium,
   ),

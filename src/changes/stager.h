@@ -34,6 +34,7 @@ void stage_plan_read(struct reader *reader, struct stage_plan *plan);
 struct stager {
 	struct child child;
 	int control_fd; /* readable when there is a report, or the process has ended */
+	bool started;
 };
 
 /*

@@ -1,0 +1,13 @@
+stage = declare_dependency(
+  link_with: static_library(
+    'stage',
+    'intake.c',
+    'ledger.c',
+    'replay.c',
+    'report.c',
+    dependencies: libsodium,
+  ),
+  dependencies: changes,
+)
+
+programs += {'cordon-stage': [files('main.c'), [stage]]}

@@ -146,7 +146,6 @@ static void put_body(struct buf *out, const struct record *record)
 		break;
 	case RECORD_START:
 		put_le32(out, record->version);
-		put_le64(out, record->byte_limit);
 		break;
 	case RECORD_FLUSH:
 		put_u8(out, record->final);
@@ -178,7 +177,6 @@ static void read_body(struct reader *reader, struct record *record)
 		break;
 	case RECORD_START:
 		record->version = read_le32(reader);
-		record->byte_limit = read_le64(reader);
 		break;
 	case RECORD_FLUSH:
 		record->final = read_bool(reader);

@@ -17,7 +17,6 @@
 #define RECORD_BODY_MAX MIB
 #define RECORD_DATA_STEP (128 * KIB) /* what our own senders put in one DATA record */
 #define RECORD_DATA_MIN 512          /* in every DATA record of a content but its last */
-#define RECORD_NOTICES_MAX 64        /* in one flush */
 
 #define CHANGE_PATH_MAX 4095
 #define CHANGE_DEPTH_MAX 256
@@ -103,7 +102,6 @@ struct record {
 	uint64_t offset;      /* DATA */
 	struct span bytes;    /* DATA, NOTICE, and a link's text in ENTRY */
 	uint32_t version;     /* START */
-	uint64_t byte_limit;  /* START */
 	bool final;           /* FLUSH */
 };
 

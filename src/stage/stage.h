@@ -1,0 +1,46 @@
+/* The stage process: it alone reads a guest's change records, and writes what passes to a set. */
+#pragma once
+
+#include "changes/stager.h"
+#include "changes/writer.h"
+#include "wire/change_stream.h"
+
+#define STAGE_NOTICES_MAX 32                    /* in a sandbox's life */
+#define FLUSH_RECORDS_MAX (3 * SET_CHANGES_MAX) /* besides those of contents */
+
+/* The descriptors stay the caller's. */
+struct stage {
+	struct writer writer;
+	struct record_stream stream;
+	int workspace_fd;
+	int control_fd;
+	uint64_t byte_limit;
+	unsigned notices;
+	bool stalled;
+	/* What the flush under way has cost, whether or not it was kept. */
+	uint64_t spent_data, spent_holes;
+};
+
+/* report.c: words for the monitor. */
+void stage_send_report(struct stage *stage, const struct stage_report *report);
+PRINTF(2, 3) void stage_notice(struct stage *stage, const char *format, ...);
+void stage_refuse(struct stage *stage, const char *path, const char *why);
+/* For the log's await_room. */
+void stage_await_room(void *stage);
+
+/* ledger.c: the set, held against the host's tree. */
+
+/* Sets `before` and `raced`, given `path`, `after.type` and what the guest saw there. */
+MUST_USE int ledger_find_before(struct stage *stage, struct change *change,
+				const struct sighting *saw, struct err *err);
+/* Stores the change, or forgets the path if it is none. Its content must be the writer's last. */
+MUST_USE int ledger_enter(struct stage *stage, const struct change *change, struct err *err);
+/* Makes the set a tree that can be laid over the host's, and commits it. */
+MUST_USE int ledger_commit(struct stage *stage, bool complete, struct err *err);
+
+/* replay.c: copies what is left of an earlier set into this one, and sends it to the guest. */
+MUST_USE int stage_replay(struct stage *stage, const char *sets_dir, const char *id,
+			  struct err *err);
+
+/* intake.c: reads one flush from the guest, and commits it. */
+MUST_USE int stage_take_flush(struct stage *stage, bool final, struct err *err);
