@@ -8,14 +8,18 @@ PRINTF(4, 0)
 static void compose(struct err *err, int code, const char *cause, const char *format, va_list args)
 {
 	char text[sizeof(err->text)];
-	/* A long path in the context must not push the cause out. */
-	size_t cause_len = cause ? MIN(strlen(cause), sizeof(text) * 3 / 4) : 0;
-	size_t len;
+	/* A long path must not push out the cause, whose own cause is at its end. */
+	size_t whole_len = cause ? strlen(cause) : 0;
+	size_t cause_len = MIN(whole_len, sizeof(text) * 3 / 4);
+	size_t half = cause_len / 2, len;
 
-	vsnprintf(text, sizeof(text) - cause_len - 2, format, args);
+	vsnprintf(text, sizeof(text) - cause_len - strlen(": ..."), format, args);
 	len = strlen(text);
-	if (cause)
-		snprintf(text + len, sizeof(text) - len, ": %.*s", (int)cause_len, cause);
+	if (cause_len < whole_len)
+		snprintf(text + len, sizeof(text) - len, ": %.*s...%s", (int)half, cause,
+			 cause + whole_len - half);
+	else if (cause)
+		snprintf(text + len, sizeof(text) - len, ": %s", cause);
 	memcpy(err->text, text, strlen(text) + 1);
 	err->code = code > 0 ? code : EIO;
 }
