@@ -115,5 +115,5 @@ build() {
 	configure "$@"
 	[[ $(ninja -C "$1" -n 2>&1) == *"no work to do"* ]] && return
 	say "building in $1"
-	quietly ninja -C "$1" || die "the build failed"
+	quietly ninja --quiet -C "$1" || die "the build failed"
 }

@@ -1,5 +1,4 @@
 cmocka = dependency('cmocka')
-fuzzers = []
 
 # Each area adds name: dependencies, for unit/AREA/test_NAME.c and fuzz/fuzz_NAME.c.
 foreach area : ['base', 'wire', 'policy', 'jail', 'view', 'changes', 'apply', 'engine', 'cli']
@@ -20,19 +19,10 @@ foreach area : ['base', 'wire', 'policy', 'jail', 'view', 'changes', 'apply', 'e
   foreach name, needs : fuzz_targets
     source = 'fuzz/fuzz_@0@.c'.format(name)
     if get_option('fuzz')
-      fuzzers += executable(
-        'fuzz_' + name,
-        source,
-        dependencies: [base, needs],
-        link_args: '-fsanitize=fuzzer',
-      )
+      executable('fuzz_' + name, source, dependencies: [base, needs], link_args: '-fsanitize=fuzzer')
     else
       program = executable('fuzz_' + name, source, 'fuzz/replay.c', dependencies: [base, needs])
       test(name, program, args: meson.current_source_dir() / 'fuzz/seeds' / name, suite: 'seeds')
     endif
   endforeach
 endforeach
-
-if get_option('fuzz')
-  alias_target('fuzzers', fuzzers)
-endif

@@ -1,0 +1,1 @@
+unit_tests += {'confine': [jail, dependency('threads')], 'jail': [jail]}

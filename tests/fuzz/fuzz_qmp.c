@@ -1,0 +1,25 @@
+/* A migration counts as complete only if QEMU said so; any other answer fails with a reason. */
+#include <sys/socket.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "engine/qemu/qmp.h"
+#include "fuzz.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
+{
+	AUTO(qmp_free) struct qmp qmp = { 0 };
+	AUTO_CLOSE int ours = -1;
+	AUTO_CLOSE int theirs = -1;
+	AUTO_FREE char *version = NULL;
+	struct err err = { 0 };
+
+	CHECK(socket_pair(SOCK_STREAM, &ours, &theirs) == 0);
+	CHECK(write_all(theirs, data, MIN(len, 100 * KIB)) == 0 && shutdown(theirs, SHUT_WR) == 0);
+	qmp.fd = ours;
+	if (qmp_open(&qmp, &version, &err) < 0 || qmp_await_migration(&qmp, &err) < 0)
+		CHECK(strstr(err.text, "QEMU"));
+	else
+		CHECK(version && (memmem(data, len, "completed", 9) || memchr(data, '\\', len)));
+	return 0;
+}
