@@ -1,9 +1,7 @@
 #include "apply/confined.h"
 
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -11,37 +9,23 @@
 #include "base/io.h"
 #include "jail/confine.h"
 
-static int enter(const char *dir, pid_t parent, struct err *err)
-{
-	struct path_rule rule = { dir, PATH_WRITE };
-	struct rlimit files;
-
-	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-		return err_set(err, ECHILD, "cannot tie a process to its parent");
-	/* Removing a tree takes a descriptor for each level. */
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
-	/* Past `ulimit -f`, an error says more than a signal. */
-	signal(SIGXFSZ, SIG_IGN);
-	return confine_files(&rule, 1, err);
-}
-
-int confined_run(const char *dir, int (*work)(const void *context, struct err *err),
-		 const void *context, struct err *err)
+int apart_run(child_work *work, const void *context, struct err *err)
 {
 	AUTO_CLOSE int read_end = -1;
 	AUTO_CLOSE int write_end = -1;
-	pid_t parent = getpid(), pid = pipe_pair(&read_end, &write_end) < 0 ? -1 : fork();
-	int status;
+	struct child child;
 
-	if (pid < 0)
+	if (pipe_pair(&read_end, &write_end) < 0)
 		return err_sys(err, "cannot start a process");
-	if (pid == 0) {
+
+	int is_parent = child_fork(&child, err);
+
+	if (is_parent < 0)
+		return is_parent;
+	if (!is_parent) {
 		struct err failure = { 0 };
 
-		if (enter(dir, parent, &failure) == 0 && work(context, &failure) == 0)
+		if (work(context, &failure) == 0)
 			_exit(EXIT_SUCCESS);
 		(void)!write_all(write_end, &failure, sizeof(failure));
 		_exit(EXIT_FAILURE);
@@ -49,14 +33,40 @@ int confined_run(const char *dir, int (*work)(const void *context, struct err *e
 	fd_close(&write_end);
 
 	bool described = read_full(read_end, err, sizeof(*err)) == sizeof(*err);
+	int status = child_wait(&child);
+	AUTO_FREE char *ending = child_status_text(status);
 
-	while (waitpid(pid, &status, 0) < 0)
-		CHECK(errno == EINTR);
-	if (described || status == 0)
-		return described ? err_result(err) : 0;
+	err->text[sizeof(err->text) - 1] = '\0';
+	if (described)
+		return err_result(err);
+	return status ? err_set(err, EINTR, "the process that does the work %s", ending) : 0;
+}
 
-	AUTO_FREE char *ending =
-		child_status_text(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+struct confined {
+	const char *dir;
+	child_work *work;
+	const void *context;
+};
 
-	return err_set(err, EINTR, "the process that writes the files %s", ending);
+static int confine_and_work(const void *context, struct err *err)
+{
+	const struct confined *confined = context;
+	struct path_rule rule = { confined->dir, PATH_WRITE };
+	struct rlimit files;
+
+	/* Removing a tree takes a descriptor for each level. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+	/* Past `ulimit -f`, an error says more than a signal. */
+	signal(SIGXFSZ, SIG_IGN);
+	if (confine_files(&rule, 1, err) < 0)
+		return err_result(err);
+	return confined->work(confined->context, err);
+}
+
+int confined_run(const char *dir, child_work *work, const void *context, struct err *err)
+{
+	return apart_run(confine_and_work, &(struct confined){ dir, work, context }, err);
 }

@@ -1,5 +1,6 @@
 #include "apply/git.h"
 
+#include <stdio.h>
 #include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
@@ -11,9 +12,9 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "view/git.h"
+#include "wire/change_check.h"
 
 #define MEMORY_LIMIT (2 * GIB)
-#define FILE_SIZE_LIMIT (4 * GIB)
 #define OUTPUT_LIMIT (256 * MIB)
 #define SCRATCH_PREFIX "scratch-"
 /* Longer than it takes to make and lock one. */
@@ -36,12 +37,28 @@ static void add_quarantine(const struct git *git, struct jail *jail)
 		     "GIT_ALTERNATE_OBJECT_DIRECTORIES=/host-objects");
 }
 
+/* git reads a guest's objects while it may write here, and these are what the host would run. */
+static void protect_orders(const struct workspace *repository, struct jail *jail)
+{
+	static const char *const names[] = { "config", "hooks", "modules" };
+
+	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+		AUTO_FREE char *path = path_join(repository->common_dir, names[i]);
+		struct stat st;
+
+		if (lstat(path, &st) == 0 && !S_ISLNK(st.st_mode))
+			jail_mount(jail, JAIL_READ, path, path);
+	}
+}
+
 static int plan_jail(const struct git *git, struct jail *jail, struct err *err)
 {
 	struct stat st;
 
 	if (git_jail(git->repository, git->writable, jail, err) < 0)
 		return err_result(err);
+	if (git->writable)
+		protect_orders(git->repository, jail);
 	if (git->quarantine)
 		add_quarantine(git, jail);
 	if (geteuid() == 0 && stat(git->repository->common_dir, &st) == 0) {
@@ -51,7 +68,7 @@ static int plan_jail(const struct git *git, struct jail *jail, struct err *err)
 	if (git->outlives_us)
 		jail->launch.outlives = true;
 	jail->memory_limit = MEMORY_LIMIT;
-	jail->file_size_limit = FILE_SIZE_LIMIT;
+	jail->file_size_limit = GIT_FILE_SIZE_LIMIT;
 	strv_add_all(&jail->launch.env, "GIT_NO_REPLACE_OBJECTS=1", "GIT_LITERAL_PATHSPECS=1",
 		     "GIT_COMMITTER_NAME=Cordon", "GIT_COMMITTER_EMAIL=cordon@localhost");
 	return 0;
@@ -62,7 +79,7 @@ int git_run_array(const struct git *git, struct git_call *call, struct err *err,
 {
 	AUTO(jail_free) struct jail jail = { 0 };
 	AUTO(capture_free) struct capture capture = { OUTPUT_LIMIT, git->deadline_ms };
-	AUTO_FREE char *name = xasprintf("git %s", args[0]);
+	AUTO_FREE char *name = xasprintf("git %s", args[text_equal(args[0], "-c") ? 2 : 0]);
 	AUTO_CLOSE int input_fd = memory_file(call->input);
 
 	if (input_fd < 0)
@@ -71,8 +88,6 @@ int git_run_array(const struct git *git, struct git_call *call, struct err *err,
 		return err_result(err);
 	strv_add_array(&jail.launch.argv, args);
 	launch_pass_fd(&jail.launch, call->input_fd ? *call->input_fd : input_fd, STDIN_FILENO);
-	if (call->output_fd)
-		launch_pass_fd(&jail.launch, *call->output_fd, STDOUT_FILENO);
 	if (jail_run(&jail, &capture, err) < 0)
 		return err_result(err);
 	call->status = capture.status;
@@ -112,6 +127,20 @@ char *git_next_field(struct span *rest, char end)
 	return xstrndup(start, len);
 }
 
+int git_next_change(struct span *rest, struct git_change *change, struct err *err)
+{
+	AUTO_FREE char *fields = git_next_field(rest, '\0');
+
+	change->path = git_next_field(rest, '\0');
+	if (!change->path || sscanf(fields, ":%6[0-7] %6[0-7] %*[0-9a-f] %64[0-9a-f]",
+				    change->old_mode, change->new_mode, change->new_oid) != 3)
+		return err_set(err, EBADMSG, "git's list of changed paths is malformed");
+
+	const char *fault = change_path_fault(change->path);
+
+	return fault ? err_set(err, EBADMSG, "they hold %.200s: %s", change->path, fault) : 0;
+}
+
 int owner_follow(int fd, const struct stat *like)
 {
 	if (!like || geteuid() != 0 ||
@@ -138,15 +167,17 @@ static int make_entry(int dir_fd, const char *path, const char *text, const stru
 
 int git_dir_make(int dir_fd, const char *name, const struct git_init *init, struct err *err)
 {
-	AUTO_FREE char *head = xasprintf("ref: %s\n", init->branch ?: "refs/heads/main");
 	AUTO_FREE char *config = xasprintf(
 		"[core]\n\trepositoryformatversion = %d\n\tfilemode = true\n"
 		"\tbare = false\n\tlogallrefupdates = true\n%s",
 		init->sha256, init->sha256 ? "[extensions]\n\tobjectformat = sha256\n" : "");
 	/* gitrepository-layout(5) */
 	const char *const entries[][2] = {
-		{ "objects" },        { "objects/pack" }, { "refs" },
-		{ "config", config }, { "HEAD", head },
+		{ "objects" },
+		{ "objects/pack" },
+		{ "refs" },
+		{ "config", config },
+		{ "HEAD", "ref: refs/heads/main\n" },
 	};
 	AUTO_CLOSE int git_fd = make_entry(dir_fd, name, NULL, NULL);
 

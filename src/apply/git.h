@@ -8,6 +8,7 @@
 
 /* For all that one command asks of git about a set's commits, or for one patch. */
 #define GIT_TIME_LIMIT_MS (5 * 60 * 1000)
+#define GIT_FILE_SIZE_LIMIT (4 * GIB)
 /* Where the jail has the git directory of `quarantine`. */
 #define GIT_QUARANTINE "/quarantine"
 
@@ -24,9 +25,8 @@ struct git {
 /* A zeroed call has no input, and keeps the output. */
 struct git_call {
 	struct span input;
-	const int *input_fd;  /* in place of `input` */
-	const int *output_fd; /* in place of `out` */
-	bool may_decline;     /* a status other than 0 is an answer, and no failure */
+	const int *input_fd; /* in place of `input` */
+	bool may_decline;    /* a status other than 0 is an answer, and no failure */
 	int status;
 	struct buf out;
 };
@@ -47,8 +47,17 @@ MUST_USE int git_ask_array(const struct git *git, char **answer, struct err *err
 /* Takes the next field from the front of `*rest`, up to `end` or a NUL. NULL when none is left. */
 MUST_USE char *git_next_field(struct span *rest, char end);
 
+/* One path of `git diff-tree -z --raw`. */
+struct git_change {
+	char old_mode[7], new_mode[7];
+	char new_oid[65];
+	char *path; /* one that a change may have; for the caller to free, after a failure too */
+};
+
+/* Takes the next from the front of `*rest`, into a zeroed `change`. */
+MUST_USE int git_next_change(struct span *rest, struct git_change *change, struct err *err);
+
 struct git_init {
-	const char *branch; /* refs/heads/... */
 	bool sha256;
 	const struct stat *owner; /* whose it becomes, if the caller is root */
 };

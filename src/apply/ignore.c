@@ -1,12 +1,8 @@
 /* Reads a guest's .gitignore files. The precedence is that of gitignore(5). */
 #include "apply/ignore.h"
 
-#include "apply/git.h"
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "base/fs.h"
 #include "base/path.h"
-#include "base/text.h"
 #include "policy/glob.h"
 
 /*
@@ -15,7 +11,6 @@
  */
 #define GUEST_RULES_MAX (64 * KIB) /* from the top of a repository down to any one directory */
 #define GUEST_RULES_TOTAL_MAX (16 * MIB)
-#define HOST_FILE_MAX (16 * MIB)
 
 enum side {
 	HOST,
@@ -31,11 +26,7 @@ struct dir {
 	bool guest_differs; /* if not, the host's rules serve both */
 	size_t guest_bytes;
 	bool excluded[SIDE_COUNT];
-	/* At the top only. */
-	const struct repository *repository;
-	struct globs excludes;
-	struct map tracked;
-	bool tracked_known;
+	struct repository *repository; /* at the top only */
 };
 
 static void dir_free(void *pointer)
@@ -44,8 +35,6 @@ static void dir_free(void *pointer)
 
 	globs_free(&dir->rules[HOST]);
 	globs_free(&dir->rules[GUEST]);
-	globs_free(&dir->excludes);
-	map_clear(&dir->tracked, NULL);
 	free(dir);
 }
 
@@ -68,37 +57,8 @@ static bool is_excluded(const struct dir *dir, enum side side, const char *path,
 		if (verdict != GLOB_NONE)
 			return verdict == GLOB_MATCH;
 	}
-	return globs_test(&top->excludes, path + top->prefix_len, is_dir) == GLOB_MATCH;
-}
-
-static void add_file(struct globs *globs, const char *path)
-{
-	AUTO(buf_free) struct buf text = { 0 };
-	struct err absent;
-
-	if (path && file_read(AT_FDCWD, path, HOST_FILE_MAX, &text, &absent) == 0)
-		globs_add_file(globs, buf_span(&text));
-}
-
-static char *global_excludes(const struct repository *repository)
-{
-	const char *config_home = getenv("XDG_CONFIG_HOME");
-
-	for (size_t i = repository->setting_count; i-- > 0;)
-		if (text_equal(repository->settings[i].key, "core.excludesfile"))
-			return setting_path(repository->settings[i].value, repository->at.path);
-	if (config_home && config_home[0] == '/')
-		return path_join(config_home, "git/ignore");
-	return setting_path("~/.config/git/ignore", "");
-}
-
-static void load_excludes(struct dir *top)
-{
-	AUTO_FREE char *global = global_excludes(top->repository);
-	AUTO_FREE char *local = path_join(top->repository->at.common_dir, "info/exclude");
-
-	add_file(&top->excludes, global);
-	add_file(&top->excludes, local);
+	return top->repository &&
+	       globs_test(&top->repository->excludes, path + top->prefix_len, is_dir) == GLOB_MATCH;
 }
 
 static void load_rules(struct ignore *ignore, struct dir *dir, const char *path)
@@ -109,7 +69,7 @@ static void load_rules(struct ignore *ignore, struct dir *dir, const char *path)
 	const struct change *change = set_find(tree->set, file);
 	struct err unusable;
 
-	if (tree_type(tree, file) == S_IFREG && tree_read(tree, file, HOST_FILE_MAX, &text) == 0)
+	if (tree_type(tree, file) == S_IFREG && tree_read(tree, file, HOST_RULES_MAX, &text) == 0)
 		globs_add_file(&dir->rules[HOST], buf_span(&text));
 	buf_clear(&text);
 	dir->guest_differs = change;
@@ -134,9 +94,9 @@ static struct dir *find_dir(struct ignore *ignore, const char *path)
 	dir->top = dir;
 	dir->prefix_len = *path ? strlen(path) + 1 : 0;
 	dir->repository = map_get(&ignore->tree->repositories, path);
-	if (dir->repository) {
-		load_excludes(dir);
-	} else if (*path) {
+	if (dir->repository && !ignore->failed)
+		ignore->failed = repository_load_rules(dir->repository, &ignore->failure) < 0;
+	if (!dir->repository && *path) {
 		AUTO_FREE char *above = tree_parent(path);
 
 		dir->parent = find_dir(ignore, above);
@@ -150,37 +110,20 @@ static struct dir *find_dir(struct ignore *ignore, const char *path)
 	return dir;
 }
 
-/* The paths in the index, and the directories above them. */
-static int load_tracked(struct dir *top, struct err *err)
-{
-	struct git git = { &top->repository->at,
-			   .deadline_ms = clock_now_ms() + GIT_TIME_LIMIT_MS };
-	AUTO(git_call_free) struct git_call call = { 0 };
-
-	if (git_run(&git, &call, err, "ls-files", "-z") < 0)
-		return err_wrap(err, "cannot tell what is tracked in %s", top->repository->at.path);
-	for (struct span rest = buf_span(&call.out); rest.len > 0;) {
-		AUTO_FREE char *path = git_next_field(&rest, '\0');
-
-		while (*path && !map_put(&top->tracked, path, top))
-			*(strrchr(path, '/') ?: path) = '\0';
-	}
-	top->tracked_known = true;
-	return 0;
-}
-
 int ignore_test(struct ignore *ignore, const char *path, bool is_dir, struct err *err)
 {
 	AUTO_FREE char *above = tree_parent(path);
 	struct dir *dir = find_dir(ignore, above), *top = dir->top;
 	bool by_host = is_excluded(dir, HOST, path, is_dir);
 
+	if (ignore->failed) {
+		*err = ignore->failure;
+		return err_result(err);
+	}
 	if (!by_host && !is_excluded(dir, GUEST, path, is_dir))
 		return 0;
 	/* Without an index, a guest's rule must not turn edits of the user's files into output. */
 	if (!top->repository)
 		return by_host || !tree_type(ignore->tree, path);
-	if (!top->tracked_known && load_tracked(top, err) < 0)
-		return err_result(err);
-	return !map_get(&top->tracked, path + top->prefix_len);
+	return !map_get(&top->repository->tracked, path + top->prefix_len);
 }

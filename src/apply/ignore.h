@@ -8,6 +8,8 @@ struct ignore {
 	const struct tree *tree;
 	struct map dirs;
 	size_t guest_bytes;
+	bool failed;
+	struct err failure;
 };
 
 void ignore_free(struct ignore *ignore);

@@ -1,12 +1,16 @@
 apply = declare_dependency(
   link_with: static_library(
     'apply',
+    'apply.c',
+    'commits.c',
     'compare.c',
     'confined.c',
     'git.c',
     'guard.c',
+    'head.c',
     'ignore.c',
     'intent.c',
+    'patch.c',
     'review.c',
     'route.c',
     'summary.c',

@@ -106,15 +106,24 @@ static int classify_bundle(struct review *review, struct ignore *ignore, size_t 
 	return MIN(ignored, 0);
 }
 
-int review_open(const char *sets_dir, const char *id, enum set_access access, struct review *review,
-		struct err *err)
+void review_track(struct review *review, const char *path)
+{
+	for (struct item *item = review_find(review, path); item; item = item->parent)
+		item->ignored = false;
+}
+
+void review_settle(struct review *review)
+{
+	settle_directories(review);
+	spread_holds(review);
+}
+
+int review_classify(struct review *review, struct err *err)
 {
 	AUTO(ignore_free) struct ignore ignore = { .tree = &review->tree };
 	const struct change_set *set = &review->set;
 
-	if (set_open(sets_dir, id, access, &review->set, err) < 0 ||
-	    progress_load(set, &review->progress, err) < 0 ||
-	    tree_survey(set, &review->tree, err) < 0)
+	if (progress_load(set, &review->progress, err) < 0)
 		return err_result(err);
 	review->umask = umask(0);
 	umask(review->umask);
@@ -126,8 +135,7 @@ int review_open(const char *sets_dir, const char *id, enum set_access access, st
 	for (size_t i = 0; i < set->bundle_count; i++)
 		if (classify_bundle(review, &ignore, i, err) < 0)
 			return err_result(err);
-	settle_directories(review);
-	spread_holds(review);
+	review_settle(review);
 	return 0;
 }
 
@@ -138,7 +146,7 @@ struct set_summary review_summary(const struct review *review)
 	for (size_t i = 0; i < review->set.change_count; i++) {
 		const struct item *item = &review->items[i];
 
-		if (item->implied || (item->state != ITEM_OPEN && item->state != ITEM_CONFLICT))
+		if (item->implied || !item_is_left(item))
 			continue;
 		summary.ignored += item->ignored;
 		summary.changed += !item->ignored;

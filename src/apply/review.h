@@ -14,6 +14,7 @@ enum hold {
 enum item_state {
 	ITEM_OPEN,     /* still to be applied */
 	ITEM_APPLIED,  /* by an earlier `apply` */
+	ITEM_WRITTEN,  /* by this one */
 	ITEM_PRESENT,  /* the host has it already */
 	ITEM_KEPT,     /* a removed directory that still holds files of the host's */
 	ITEM_CONFLICT, /* see `conflict` */
@@ -40,9 +41,11 @@ struct review {
 	mode_t umask;
 };
 
-/* Fills a zeroed `review`. Hashes no file, and so finds no conflict. EBADMSG for a damaged set. */
-MUST_USE int review_open(const char *sets_dir, const char *id, enum set_access access,
-			 struct review *review, struct err *err);
+/* Once `set` is open and `tree` surveyed. Hashes no file, and so finds no conflict. */
+MUST_USE int review_classify(struct review *review, struct err *err);
+/* Says that a commit has `path`, which is then no ignored output. Call review_settle() next. */
+void review_track(struct review *review, const char *path);
+void review_settle(struct review *review);
 void review_free(struct review *review);
 
 /* Compares with the host every open item that has no hold but those in `lifted`. */
@@ -51,6 +54,11 @@ MUST_USE int review_compare(struct review *review, unsigned lifted, struct err *
 /* NULL if the path has no change. */
 struct item *review_find(const struct review *review, const char *path);
 struct set_summary review_summary(const struct review *review);
+
+static inline bool item_is_left(const struct item *item)
+{
+	return item->state == ITEM_OPEN || item->state == ITEM_CONFLICT;
+}
 
 static inline bool item_is_due(const struct item *item, unsigned lifted)
 {

@@ -36,7 +36,9 @@ int set_summarize(const char *sets_dir, const char *id, struct set_summary *summ
 	/* Asked first: a sandbox that ends after we have read its set may have added to it. */
 	bool live = set_is_live(&header);
 
-	if (review_open(sets_dir, id, SET_READ, &review, err) < 0)
+	if (set_open(sets_dir, id, SET_READ, &review.set, err) < 0 ||
+	    tree_open(&review.set, &review.tree, err) < 0 || tree_survey(&review.tree, err) < 0 ||
+	    review_classify(&review, err) < 0)
 		return err_result(err);
 	*summary = review_summary(&review);
 	if (!live)

@@ -31,6 +31,9 @@ static void repository_free(void *pointer)
 		free(repository->settings[i].value);
 	}
 	free(repository->settings);
+	free(repository->fault);
+	globs_free(&repository->excludes);
+	map_clear(&repository->tracked, NULL);
 	workspace_free(&repository->at);
 	free(repository);
 }
@@ -142,6 +145,55 @@ static int load_settings(struct repository *repository, struct err *err)
 	return 0;
 }
 
+static void add_file(struct globs *globs, const char *path)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+	struct err absent;
+
+	if (path && file_read(AT_FDCWD, path, HOST_RULES_MAX, &text, &absent) == 0)
+		globs_add_file(globs, buf_span(&text));
+}
+
+static char *global_excludes(const struct repository *repository)
+{
+	const char *config_home = getenv("XDG_CONFIG_HOME");
+
+	for (size_t i = repository->setting_count; i-- > 0;)
+		if (text_equal(repository->settings[i].key, "core.excludesfile"))
+			return setting_path(repository->settings[i].value, repository->at.path);
+	if (config_home && config_home[0] == '/')
+		return path_join(config_home, "git/ignore");
+	return setting_path("~/.config/git/ignore", "");
+}
+
+static int read_rules(struct repository *repository, struct err *err)
+{
+	struct git git = { &repository->at, .deadline_ms = clock_now_ms() + GIT_TIME_LIMIT_MS };
+	AUTO(git_call_free) struct git_call call = { 0 };
+	AUTO_FREE char *global = global_excludes(repository);
+	AUTO_FREE char *local = path_join(repository->at.common_dir, "info/exclude");
+
+	if (git_run(&git, &call, err, "ls-files", "-z") < 0)
+		return err_wrap(err, "cannot tell what is tracked in %s", repository->at.path);
+	for (struct span rest = buf_span(&call.out); rest.len > 0;) {
+		AUTO_FREE char *path = git_next_field(&rest, '\0');
+
+		while (*path && !map_put(&repository->tracked, path, repository))
+			*(strrchr(path, '/') ?: path) = '\0';
+	}
+	add_file(&repository->excludes, global);
+	add_file(&repository->excludes, local);
+	return 0;
+}
+
+int repository_load_rules(struct repository *repository, struct err *err)
+{
+	if (!repository->has_rules && read_rules(repository, err) < 0)
+		repository->fault = xstrdup(err->text);
+	repository->has_rules = true;
+	return repository->fault ? err_set(err, EIO, "%s", repository->fault) : 0;
+}
+
 /* Leaves `*found` NULL if `top` has no repository that git could use. */
 static int repository_open(const char *top, struct repository **found, struct err *err)
 {
@@ -215,9 +267,9 @@ static int survey_dir(struct tree *tree, const char *dir, struct strv *queue, st
 	return has_git ? add_repository(tree, dir, err) : 0;
 }
 
-int tree_survey(const struct change_set *set, struct tree *tree, struct err *err)
+int tree_open(const struct change_set *set, struct tree *tree, struct err *err)
 {
-	AUTO(strv_free) struct strv queue = { 0 };
+	AUTO(workspace_free) struct workspace permitted = { 0 };
 	AUTO_CLOSE int top_fd = open("/", O_PATH | O_CLOEXEC);
 
 	tree->set = set;
@@ -225,9 +277,29 @@ int tree_survey(const struct change_set *set, struct tree *tree, struct err *err
 	tree->fd = tree_open_dir(top_fd, set->workspace + 1);
 	if (tree->fd < 0)
 		return err_sys(err, "cannot open the workspace %s", set->workspace);
+	return workspace_find(set->workspace, &permitted, NULL, err);
+}
+
+int tree_survey(struct tree *tree, struct err *err)
+{
+	AUTO(strv_free) struct strv queue = { 0 };
+
 	strv_add(&queue, "");
 	for (size_t i = 0; i < queue.len; i++)
 		if (survey_dir(tree, queue.items[i], &queue, err) < 0)
 			return err_result(err);
 	return map_get(&tree->repositories, "") ? 0 : find_enclosing(tree, err);
+}
+
+static void load_rules(const char *dir, void *repository, void *context)
+{
+	struct err kept;
+
+	/* A repository that git cannot read matters only if a change lies in it. */
+	(void)!repository_load_rules(repository, &kept);
+}
+
+void tree_load_rules(struct tree *tree)
+{
+	map_each(&tree->repositories, load_rules, NULL);
 }

@@ -3,7 +3,11 @@
 
 #include "base/map.h"
 #include "changes/set.h"
+#include "policy/glob.h"
 #include "view/workspace.h"
+
+/* Of a host's file of ignore rules. */
+#define HOST_RULES_MAX (16 * MIB)
 
 struct setting {
 	char *origin; /* the absolute path of the file that has it */
@@ -17,7 +21,15 @@ struct repository {
 	 */
 	struct setting *settings;
 	size_t setting_count;
+	/* After repository_load_rules(). */
+	bool has_rules;
+	char *fault;           /* why they could not be read, or NULL */
+	struct globs excludes; /* the user's, then info/exclude */
+	struct map tracked;    /* the paths in the index, and the directories above them */
 };
+
+/* Runs git only the first time. */
+MUST_USE int repository_load_rules(struct repository *repository, struct err *err);
 
 /* Paths are relative to the workspace, and "" is the workspace itself. */
 struct tree {
@@ -29,8 +41,12 @@ struct tree {
 	struct strv heads; /* the directories that hold a HEAD */
 };
 
-/* Fills a zeroed `tree`, by one walk over the workspace. */
-MUST_USE int tree_survey(const struct change_set *set, struct tree *tree, struct err *err);
+/* Fills a zeroed `tree` with the workspace of `set`, whose header is enough for these three. */
+MUST_USE int tree_open(const struct change_set *set, struct tree *tree, struct err *err);
+/* Finds the repositories and links, by one walk. */
+MUST_USE int tree_survey(struct tree *tree, struct err *err);
+/* Afterwards, for a process that is about to lose the right to run git or read the home. */
+void tree_load_rules(struct tree *tree);
 void tree_free(struct tree *tree);
 
 /* All but the last component: "" where nothing else is left. */
