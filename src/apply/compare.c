@@ -138,6 +138,8 @@ int review_compare(struct review *review, unsigned lifted, struct err *err)
 {
 	bool resumed = intent_exists(&review->set);
 
+	review->umask = umask(0);
+	umask(review->umask);
 	/* A directory's fate follows from that of its contents. */
 	for (size_t i = review->set.change_count; i-- > 0;) {
 		struct item *item = &review->items[i];

@@ -127,3 +127,13 @@ int ignore_test(struct ignore *ignore, const char *path, bool is_dir, struct err
 		return by_host || !tree_type(ignore->tree, path);
 	return !map_get(&top->repository->tracked, path + top->prefix_len);
 }
+
+size_t ignore_top_len(struct ignore *ignore, const char *path)
+{
+	size_t len = 0;
+
+	for (struct dir *dir = find_dir(ignore, path); dir; dir = dir->parent)
+		if (dir->excluded[HOST] || dir->excluded[GUEST])
+			len = dir->prefix_len;
+	return len;
+}

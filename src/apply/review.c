@@ -46,6 +46,7 @@ static int classify(struct review *review, struct ignore *ignore, size_t index, 
 		return ignored;
 	item->parent = parent && parent->state == ITEM_OPEN ? parent : NULL;
 	item->ignored = ignored || (marks & PROGRESS_IGNORED);
+	item->ignored_len = ignore_top_len(ignore, dir);
 	item->implied = entry->type == ENTRY_DIR && entry_same(&change->before, &change->after);
 	item->sensitive = guard_test(&review->guard, change->path, link,
 				     change->before.type == ENTRY_SYMLINK);
@@ -125,8 +126,6 @@ int review_classify(struct review *review, struct err *err)
 
 	if (progress_load(set, &review->progress, err) < 0)
 		return err_result(err);
-	review->umask = umask(0);
-	umask(review->umask);
 	guard_make(&review->tree, &review->guard);
 	review->items = xcalloc(set->change_count + 1, sizeof(*review->items));
 	for (size_t i = 0; i < set->change_count; i++)

@@ -25,6 +25,7 @@ struct item {
 	struct item *parent; /* the change of its directory, if that is not applied yet */
 	enum item_state state;
 	bool ignored;
+	size_t ignored_len;    /* of the highest ignored directory above it, with its slash; or 0 */
 	bool implied;          /* a directory that changes only for the sake of what is in it */
 	const char *sensitive; /* why, or NULL */
 	const char *conflict;

@@ -1,12 +1,15 @@
 #include "apply/summary.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "apply/confined.h"
 #include "apply/review.h"
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/io.h"
+#include "jail/confine.h"
 
 /* An empty file in the set's directory, as old as the set has been without anything pending. */
 static char *expiry_mark(const char *sets_dir, const char *id)
@@ -18,32 +21,77 @@ void set_note_pending(const char *sets_dir, const char *id, bool pending)
 {
 	AUTO_FREE char *mark = expiry_mark(sets_dir, id);
 	/* If this fails the set is only kept for longer, and looked at more often. */
-	AUTO_CLOSE int fd = pending ? -1 : open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	AUTO_CLOSE int fd =
+		pending ? -1 : open(mark, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
 	if (pending)
 		unlink(mark);
+}
+
+struct count {
+	const struct change_set *header;
+	struct set_summary *shared;
+};
+
+/* Root becomes the workspace's owner, as the stage process did: it could not look in otherwise. */
+static int lock_down(const struct change_set *header, const struct tree *tree, struct err *err)
+{
+	static const struct filter filter = { .calls = { calls_read_files } };
+	/* Anywhere, because git's hooks may be links from outside into the workspace. */
+	const struct path_rule rules[] = { { "/", PATH_LIST },
+					   { header->workspace, PATH_READ },
+					   { ".", PATH_READ } };
+	struct stat st;
+
+	if (chdir(header->dir) < 0 || fstat(tree->fd, &st) < 0)
+		return err_sys(err, "cannot enter %s", header->dir);
+	return confine_as(geteuid() == 0 ? st.st_uid : 0, st.st_gid, &filter, rules,
+			  ARRAY_LEN(rules), err);
+}
+
+/* The launcher may be root. So all that needs git or the home comes first, and the guest's last. */
+static int count_apart(const void *context, struct err *err)
+{
+	const struct count *count = context;
+	AUTO(review_free) struct review review = { 0 };
+
+	if (tree_open(count->header, &review.tree, err) < 0 || tree_survey(&review.tree, err) < 0)
+		return err_result(err);
+	tree_load_rules(&review.tree);
+	if (lock_down(count->header, &review.tree, err) < 0 ||
+	    set_open_in(".", count->header->id, SET_READ, &review.set, err) < 0)
+		return err_result(err);
+	review.tree.set = &review.set;
+	if (review_classify(&review, err) < 0)
+		return err_result(err);
+	*count->shared = review_summary(&review);
+	return 0;
 }
 
 int set_summarize(const char *sets_dir, const char *id, struct set_summary *summary,
 		  struct err *err)
 {
 	AUTO(set_close) struct change_set header = { 0 };
-	AUTO(review_free) struct review review = { 0 };
 
 	if (set_open(sets_dir, id, SET_HEADER, &header, err) < 0)
 		return err_result(err);
 
 	/* Asked first: a sandbox that ends after we have read its set may have added to it. */
 	bool live = set_is_live(&header);
+	struct set_summary *shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE,
+					  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-	if (set_open(sets_dir, id, SET_READ, &review.set, err) < 0 ||
-	    tree_open(&review.set, &review.tree, err) < 0 || tree_survey(&review.tree, err) < 0 ||
-	    review_classify(&review, err) < 0)
-		return err_result(err);
-	*summary = review_summary(&review);
-	if (!live)
+	if (shared == MAP_FAILED)
+		return err_sys(err, "cannot share memory");
+
+	int r = apart_run(count_apart, &(struct count){ &header, shared }, err);
+
+	*summary = *shared;
+	munmap(shared, sizeof(*shared));
+	if (r == 0 && !live)
 		set_note_pending(sets_dir, id, summary->pending);
-	return 0;
+	/* Only a set that is not there may give ENOENT. */
+	return r == -ENOENT && file_exists(header.dir) ? err_set(err, ESTALE, "%s", err->text) : r;
 }
 
 char *set_summary_text(const struct set_summary *summary)

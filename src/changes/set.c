@@ -113,10 +113,18 @@ static int lock_and_load(struct change_set *set, enum set_access access, struct 
 int set_open(const char *sets_dir, const char *id, enum set_access access, struct change_set *set,
 	     struct err *err)
 {
+	AUTO_FREE char *dir = path_join(sets_dir, id);
+
 	if (!set_id_is_valid(id))
 		return err_set(err, ENOENT, "there are no staged changes with the ID '%s'", id);
+	return set_open_in(dir, id, access, set, err);
+}
+
+int set_open_in(const char *dir, const char *id, enum set_access access, struct change_set *set,
+		struct err *err)
+{
 	set->id = xstrdup(id);
-	set->dir = path_join(sets_dir, id);
+	set->dir = xstrdup(dir);
 	set->data_fd = set->lock_fd = -1;
 	if (lock_and_load(set, access, err) == 0)
 		return 0;

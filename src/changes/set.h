@@ -75,6 +75,9 @@ bool set_id_is_valid(const char *id);
 /* Fills a zeroed `set`. */
 MUST_USE int set_open(const char *sets_dir, const char *id, enum set_access access,
 		      struct change_set *set, struct err *err);
+/* The same, for a process that has no way in but through the set's own directory. */
+MUST_USE int set_open_in(const char *dir, const char *id, enum set_access access,
+			 struct change_set *set, struct err *err);
 /* Does nothing for a zeroed set. */
 void set_close(struct change_set *set);
 /* Whether its sandbox still runs. */

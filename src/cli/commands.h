@@ -8,3 +8,7 @@
 
 /* The status of a command other than `run` that has a finding or a conflict to report. */
 #define EXIT_FINDING 1
+
+MUST_USE int command_diff(char *const *args, struct err *err);
+MUST_USE int command_apply(char *const *args, struct err *err);
+MUST_USE int command_discard(char *const *args, struct err *err);

@@ -14,6 +14,9 @@ static const struct command {
 	int (*run)(char *const *args, struct err *err);
 	const char *summary;
 } commands[] = {
+	{ "diff", command_diff, "show what a sandbox changed" },
+	{ "apply", command_apply, "write those changes into the workspace" },
+	{ "discard", command_discard, "throw them away" },
 	{ NULL, NULL, NULL },
 };
 

@@ -4,7 +4,12 @@ cli_support = declare_dependency(
 )
 
 cli_sources = files(
+  'apply.c',
+  'diff.c',
+  'discard.c',
   'main.c',
+  'report.c',
+  'staged.c',
 )
 
-programs += {'cordon': [cli_sources, [cli_support, jail]]}
+programs += {'cordon': [cli_sources, [apply, cli_support, jail]]}

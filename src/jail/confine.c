@@ -1,6 +1,7 @@
 #include "jail/confine.h"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/capability.h>
 #include <linux/landlock.h>
 #include <sys/prctl.h>
@@ -116,6 +117,17 @@ int confine(const struct filter *filter, const struct path_rule *rules, size_t r
 	    struct err *err)
 {
 	return confine_stage(filter, rules, rule_count, false, err);
+}
+
+int confine_as(uid_t uid, gid_t gid, const struct filter *filter, const struct path_rule *rules,
+	       size_t rule_count, struct err *err)
+{
+	if (confine_files(rules, rule_count, err) < 0)
+		return err_result(err);
+	if (uid != 0 && ((setgroups(0, NULL) < 0 && errno != EPERM) ||
+			 setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0))
+		return err_sys(err, "cannot become user %u", uid);
+	return drop_capabilities(err) < 0 ? err_result(err) : filter_install(filter, false, err);
 }
 
 int confine_for_start(const struct filter *filter, const struct path_rule *rules, size_t rule_count,

@@ -1,6 +1,8 @@
 /* Giving up rights for good: every capability, then files (Landlock), then calls (seccomp). */
 #pragma once
 
+#include <sys/types.h>
+
 #include "jail/filter.h"
 
 enum path_access {
@@ -23,6 +25,11 @@ int landlock_version(void);
 /* The last step before a process of ours reads guest bytes. It can run no program afterwards. */
 MUST_USE int confine(const struct filter *filter, const struct path_rule *rules, size_t rule_count,
 		     struct err *err);
+
+/* The same, and root becomes `uid` unless that is 0. The rules may name what only root can reach.
+ */
+MUST_USE int confine_as(uid_t uid, gid_t gid, const struct filter *filter,
+			const struct path_rule *rules, size_t rule_count, struct err *err);
 
 /* Landlock alone, for `apply`: it works for the user, so root keeps its capabilities. */
 MUST_USE int confine_files(const struct path_rule *rules, size_t rule_count, struct err *err);

@@ -1,0 +1,63 @@
+/* cordon apply: write what a sandbox staged into the workspace. */
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/report.h"
+#include "cli/staged.h"
+
+int command_apply(char *const *args, struct err *err)
+{
+	AUTO(application_free) struct application application = { 0 };
+	AUTO(staged_free) struct staged staged = { 0 };
+	AUTO(strv_free) struct strv typed = { 0 };
+	bool ignored = false, sensitive = false, json = false;
+	const struct option_spec options[] = {
+		{ "ignored", NULL, "also git-ignored output, such as build/ or .venv/",
+		  .flag = &ignored },
+		{ "sensitive", NULL,
+		  "also what host tools run unasked, and links that leave the tree",
+		  .flag = &sensitive },
+		{ "no-commits", NULL, "the files alone; commits stay staged",
+		  .flag = &application.skips_commits },
+		{ "json", NULL, "one JSON object a line", .flag = &json },
+		{ "workspace", "DIR", "default: the enclosing git work tree, else this directory",
+		  .value = &staged.given },
+	};
+	const struct command_spec spec = {
+		.name = "apply",
+		.usage = "[OPTIONS] [ID]",
+		.about =
+			"Writes the changes that a sandbox staged into its workspace, and fast-forwards the\n"
+			"branch to its commits. The start of an ID is enough, and none is needed when this\n"
+			"workspace has one set pending. If it is interrupted, run it again.\n"
+			"Changes nothing, and exits with 1, if one of the files also changed on the host.",
+		.examples = "cordon apply\n"
+			    "cordon apply --ignored\n"
+			    "cordon apply --sensitive 3f9a",
+		.options = options,
+		.option_count = ARRAY_LEN(options),
+		.operands_max = 1,
+	};
+	int r = options_parse(&spec, args, &typed, err);
+
+	if (r != OPTIONS_PARSED)
+		return MIN(r, 0);
+	if (staged_choose(&staged, &typed, err) < 0)
+		return err_result(err);
+	if (staged.ids.len == 0 && ignored && staged.expiring)
+		return err_set(err, EINVAL, "--ignored needs an ID here");
+	if (staged.ids.len == 0)
+		return 0;
+	application.lifted = (ignored ? HOLD_IGNORED : 0U) | (sensitive ? HOLD_SENSITIVE : 0U);
+	if (application_check(&application, staged.sets_dir, staged.ids.items[0], SET_OWN, err) < 0)
+		return err_result(err);
+	if (application.conflicts == 0 && application_write(&application, err) < 0)
+		return err_result(err);
+	if (json)
+		report_json(&application);
+	if (application.conflicts) {
+		report_conflicts(&application);
+		return EXIT_FINDING;
+	}
+	report_applied(&application);
+	return application_close(&application, staged.sets_dir, err);
+}

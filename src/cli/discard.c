@@ -1,0 +1,70 @@
+/* cordon discard: throw away what a sandbox staged. */
+#include "apply/intent.h"
+#include "apply/write.h"
+#include "base/say.h"
+#include "cli/commands.h"
+#include "cli/options.h"
+#include "cli/staged.h"
+
+/* A damaged set, or one whose workspace is gone, must be removable too. */
+static void tidy_workspace(const char *sets_dir, const char *id)
+{
+	AUTO(set_close) struct change_set header = { 0 };
+	AUTO(set_close) struct change_set set = { 0 };
+	struct err err;
+
+	if (set_open(sets_dir, id, SET_HEADER, &header, &err) < 0 || !intent_exists(&header) ||
+	    set_open(sets_dir, id, SET_OWN, &set, &err) < 0)
+		return;
+	say("an `apply` of %s was interrupted; the files that it had put in place stay", id);
+	if (write_recover(&set, &err) < 0)
+		say("%s", err.text);
+}
+
+int command_discard(char *const *args, struct err *err)
+{
+	AUTO(staged_free) struct staged staged = { 0 };
+	AUTO(strv_free) struct strv typed = { 0 };
+	bool all = false, json = false;
+	const struct option_spec options[] = {
+		{ "all", NULL, "every set of this workspace", .flag = &all },
+		{ "json", NULL, "one JSON object a line", .flag = &json },
+		{ "workspace", "DIR", "default: the enclosing git work tree, else this directory",
+		  .value = &staged.given },
+	};
+	const struct command_spec spec = {
+		.name = "discard",
+		.usage = "[OPTIONS] [ID...]",
+		.about =
+			"Throws away, for good, the changes and commits that a sandbox staged. The start of\n"
+			"an ID is enough, and none is needed when this workspace has one set pending.",
+		.examples = "cordon discard\n"
+			    "cordon discard 3f9a 71c0\n"
+			    "cordon discard --all",
+		.options = options,
+		.option_count = ARRAY_LEN(options),
+		.operands_max = SIZE_MAX,
+	};
+	int r = options_parse(&spec, args, &typed, err), status = 0;
+
+	if (r != OPTIONS_PARSED)
+		return MIN(r, 0);
+	if (all && typed.len)
+		return err_set(err, EINVAL, "give either --all or IDs");
+	if ((all ? staged_find(&staged, false, err) : staged_choose(&staged, &typed, err)) < 0)
+		return err_result(err);
+	if (all && staged.ids.len == 0)
+		say("no changes are staged for %s", staged.workspace);
+	for (size_t i = 0; i < staged.ids.len; i++) {
+		const char *id = staged.ids.items[i];
+
+		tidy_workspace(staged.sets_dir, id);
+		if (set_remove(staged.sets_dir, id, err) < 0)
+			status = say_failure(err);
+		else if (json)
+			show_json(json_pack("{ss sb}", "id", id, "discarded", true));
+		else
+			say("discarded %s", id);
+	}
+	return status;
+}
