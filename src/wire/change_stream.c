@@ -6,6 +6,8 @@
 
 #include "base/io.h"
 
+#define BLOCK (4 * KIB)
+
 void record_stream_free(struct record_stream *stream)
 {
 	buf_free(&stream->in);
@@ -96,7 +98,7 @@ int content_each(int fd, uint64_t start, uint64_t size,
 {
 	AUTO(buf_free) struct buf piece = { 0 };
 	uint64_t end = start + size;
-	uint64_t stop = start;
+	uint64_t stop = size < BLOCK ? end : start; /* too small for a hole */
 
 	for (uint64_t at = start; at < end;) {
 		if (at >= stop && find_data(fd, &at, &stop, end, err) < 0)

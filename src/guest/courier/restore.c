@@ -1,0 +1,191 @@
+/* Laying an earlier set over the workspace, before any command runs. Parents come first. */
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "guest/courier/git.h"
+
+#define SHA1_DIGITS 40
+
+static int receive_content(struct courier *courier, int fd, struct err *err)
+{
+	AUTO(record_free) struct record record = { 0 };
+
+	while (record_receive(&courier->stream, &record, err) == 0) {
+		if (record.type != RECORD_DATA)
+			return 0;
+		if (lseek(fd, (off_t)record.offset, SEEK_SET) < 0 ||
+		    write_all(fd, record.bytes.data, record.bytes.len) < 0)
+			return err_sys(err, "cannot write");
+	}
+	return err_result(err);
+}
+
+static int make_file(struct courier *courier, int dir_fd, const struct record *entry,
+		     struct err *err)
+{
+	AUTO_CLOSE int fd =
+		openat(dir_fd, path_name(entry->path), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	if (fd < 0 || ftruncate(fd, (off_t)entry->size) < 0)
+		return err_sys(err, "cannot make it");
+	return receive_content(courier, fd, err);
+}
+
+static int make_entry(struct courier *courier, int dir_fd, const struct record *entry,
+		      struct err *err)
+{
+	const char *name = path_name(entry->path);
+	struct stat st;
+
+	if (entry->entry_type == ENTRY_DIR &&
+	    fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode))
+		return 0;
+	if (tree_remove(dir_fd, name, err) < 0)
+		return err_result(err);
+	if (entry->entry_type == ENTRY_FILE)
+		return make_file(courier, dir_fd, entry, err);
+	if (entry->entry_type == ENTRY_DIR && mkdirat(dir_fd, name, 0700) < 0)
+		return err_sys(err, "cannot make it");
+	if (entry->entry_type == ENTRY_SYMLINK) {
+		AUTO_FREE char *text = xstrndup((const char *)entry->bytes.data, entry->bytes.len);
+
+		if (symlinkat(text, dir_fd, name) < 0)
+			return err_sys(err, "cannot make it");
+	}
+	return 0;
+}
+
+static int set_mtime(int dir_fd, const char *path, struct timespec mtime)
+{
+	return utimensat(dir_fd, path, (struct timespec[]){ mtime, mtime }, AT_SYMLINK_NOFOLLOW);
+}
+
+static int restore_entry(struct courier *courier, const struct record *entry, struct err *err)
+{
+	const struct guest_setup *setup = courier->setup;
+	const char *name = path_name(entry->path);
+	AUTO_FREE char *parent = path_parent(entry->path);
+	AUTO_CLOSE int dir_fd = open_beneath(courier->merged_fd, parent, O_PATH | O_DIRECTORY, 0);
+
+	/* What was removed may have gone with its directory. */
+	if (dir_fd < 0)
+		return entry->entry_type == ENTRY_ABSENT ? 0 : err_sys(err, "cannot reach it");
+	if (make_entry(courier, dir_fd, entry, err) < 0)
+		return err_result(err);
+	if (entry->entry_type == ENTRY_ABSENT)
+		return 0;
+	if (fchownat(dir_fd, name, setup->uid, setup->gid, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    (entry->entry_type != ENTRY_SYMLINK && fchmodat(dir_fd, name, entry->mode, 0) < 0) ||
+	    set_mtime(dir_fd, name, entry->mtime) < 0)
+		return err_sys(err, "cannot set its owner, mode and time");
+	return 0;
+}
+
+static int find_or_init(struct courier *courier, const struct bundle *bundle, struct repo *repo,
+			struct err *err)
+{
+	AUTO_FREE char *work_tree = path_join(courier->workspace->path, bundle->repository);
+	bool sha1 = strlen(bundle->refs[0].new_oid) == SHA1_DIGITS;
+
+	if (repo_find(courier, bundle->repository, repo))
+		return 0;
+	repo_free(repo);
+	if (git_run(courier, &(struct git_call){ .work_tree = "/" },
+		    GIT_ARGS("init", "-q", sha1 ? "--object-format=sha1" : "--object-format=sha256",
+			     work_tree),
+		    NULL, err) < 0)
+		return err_result(err);
+	if (!repo_find(courier, bundle->repository, repo))
+		return err_set(err, ENOENT, "its repository cannot be written here");
+	return 0;
+}
+
+static int restore_pack(struct courier *courier, struct git_call call, struct err *err)
+{
+	AUTO_FREE char *name = path_join(call.dirs->common, "cordon-pack-XXXXXX");
+	AUTO_CLOSE int fd = mkostemp(name, O_CLOEXEC);
+
+	if (fd < 0 || unlink(name) < 0)
+		return err_sys(err, "cannot make a place for the pack");
+	if (receive_content(courier, fd, err) < 0)
+		return err_result(err);
+	if (lseek(fd, 0, SEEK_END) == 0 || lseek(fd, 0, SEEK_SET) < 0)
+		return 0;
+	call.input_fd = fd;
+	return git_run(courier, &call, GIT_ARGS("index-pack", "--stdin"), NULL, err);
+}
+
+static int restore_refs(struct courier *courier, struct git_call call, const struct bundle *bundle,
+			struct err *err)
+{
+	AUTO(buf_free) struct buf orders = { 0 };
+	bool head_moved = false;
+
+	for (size_t i = 0; i < bundle->ref_count; i++) {
+		const struct bundle_ref *ref = &bundle->refs[i];
+		bool is_head = text_equal(ref->name, "HEAD");
+
+		if (is_head)
+			head_moved = !ref->old_oid || !text_equal(ref->old_oid, ref->new_oid);
+		if (!is_head || !bundle->branch)
+			buf_printf(&orders, "update %s %s\n", ref->name, ref->new_oid);
+	}
+	call.input = buf_span(&orders);
+	if (git_run(courier, &call, GIT_ARGS("update-ref", "--no-deref", "--stdin"), NULL, err) <
+		    0 ||
+	    (bundle->branch &&
+	     git_run(courier, &call, GIT_ARGS("symbolic-ref", "HEAD", bundle->branch), NULL, err) <
+		     0))
+		return err_result(err);
+	/* The index does not travel. This keeps what it knows of files that are the same. */
+	return head_moved ? git_run(courier, &call, GIT_ARGS("read-tree", "--reset", "HEAD"), NULL,
+				    err)
+			  : 0;
+}
+
+static int restore_bundle(struct courier *courier, const struct bundle *bundle, struct err *err)
+{
+	AUTO(repo_free) struct repo repo = { 0 };
+
+	if (find_or_init(courier, bundle, &repo, err) < 0)
+		return err_result(err);
+
+	struct git_call call = { &repo.inside, repo.work_tree };
+
+	if (restore_pack(courier, call, err) < 0 || restore_refs(courier, call, bundle, err) < 0)
+		return err_result(err);
+	commits_remember(courier, bundle);
+	return 0;
+}
+
+static int restore_record(struct courier *courier, const struct record *record, struct err *err)
+{
+	if (record->type == RECORD_ENTRY)
+		return restore_entry(courier, record, err) < 0 ? err_wrap(err, "%s", record->path)
+							       : 0;
+	if (record->type != RECORD_BUNDLE)
+		return err_set(err, EBADMSG, "the host sent a record out of place");
+	if (restore_bundle(courier, &record->bundle, err) < 0)
+		return err_wrap(err, "the commits in %s/%s", courier->workspace->path,
+				record->bundle.repository);
+	return 0;
+}
+
+int restore_all(struct courier *courier, struct err *err)
+{
+	AUTO(record_free) struct record record = { 0 };
+
+	for (int any = 0; record_receive(&courier->stream, &record, err) == 0; any = 1) {
+		if (record.type == RECORD_START && record.version != RECORD_VERSION)
+			return err_set(err, EPROTO, "the host speaks version %u", record.version);
+		if (record.type == RECORD_START)
+			return any;
+		if (restore_record(courier, &record, err) < 0)
+			break;
+	}
+	return err_result(err);
+}

@@ -1,0 +1,328 @@
+/*
+ * Finding what differs from the host's tree. Mostly that is just what the overlay's upper directory
+ * holds. Where a directory was renamed or replaced, the upper one no longer tells the whole story,
+ * so there the merged tree is compared with the lower one.
+ */
+#include <limits.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "guest/courier/state.h"
+#include "wire/change_check.h"
+
+/* How a path stood when it was sent. All zeros is absent. */
+struct stamp {
+	ino_t inode;
+	off_t size;
+	struct timespec ctime;
+	mode_t mode;
+	bool unsure; /* it could have changed since without showing it here */
+	unsigned round;
+};
+
+/* One directory, as the guest and as the host have it. A descriptor is -1 where there is none. */
+struct place {
+	const char *path;
+	int fd;
+	int host_fd;
+	bool whole; /* `fd` is of the merged tree; else a name that it lacks is as on the host */
+};
+
+/* One name in it. A zeroed status is absent. */
+struct item {
+	const struct place *place;
+	const char *name;
+	const char *path;
+	struct stat st, host;
+};
+
+struct scan {
+	struct courier *courier;
+	time_t started;
+	struct strv forgotten;
+};
+
+static void scan_dir(struct scan *scan, const struct place *place);
+
+/* While commands run, things vanish as we look, and the next round sets that right. */
+static void complain(struct scan *scan, const char *path, int code)
+{
+	if (scan->courier->final || (code != ENOENT && code != ENOTDIR && code != ENODATA))
+		courier_notice(scan->courier, "cannot send %s: %s", path, strerror(code));
+}
+
+static struct stamp stamp_of(const struct stat *st)
+{
+	/* A directory's entries speak for themselves. */
+	if (S_ISDIR(st->st_mode))
+		return (struct stamp){ .mode = st->st_mode };
+	return (struct stamp){ st->st_ino, st->st_size, st->st_ctim, st->st_mode };
+}
+
+static bool stamp_holds(const struct stamp *stamp, const struct stat *st)
+{
+	struct stamp now = stamp_of(st);
+
+	return !stamp->unsure && stamp->mode == now.mode && stamp->inode == now.inode &&
+	       stamp->size == now.size && time_compare(stamp->ctime, now.ctime) == 0;
+}
+
+static bool is_as_on_host(const struct item *item)
+{
+	const struct stat *st = &item->st;
+	const struct stat *host = &item->host;
+
+	if (!st->st_mode || S_ISDIR(st->st_mode))
+		return st->st_mode == host->st_mode;
+	return item->place->whole && st->st_mode == host->st_mode &&
+	       (uint32_t)st->st_ino == (uint32_t)host->st_ino &&
+	       time_compare(st->st_ctim, host->st_ctim) == 0;
+}
+
+/* Writes through a shared mapping may leave the times alone. A writer is in the way of a lease. */
+static bool is_open_for_writing(int fd)
+{
+	if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+		return errno == EAGAIN;
+	fcntl(fd, F_SETLEASE, F_UNLCK);
+	return false;
+}
+
+/* Each of these two yields whether what it sent can be relied on. */
+static bool send_file(struct scan *scan, const struct item *item, const struct record *entry)
+{
+	struct record_stream *stream = &scan->courier->stream;
+	AUTO_CLOSE int fd =
+		openat(item->place->fd, item->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	struct err err;
+
+	if (fd < 0) {
+		complain(scan, item->path, errno);
+		return false;
+	}
+
+	bool settled = scan->courier->final || !is_open_for_writing(fd);
+
+	record_send(stream, entry);
+	if (record_send_content(stream, fd, 0, entry->size, &err) < 0) {
+		record_send(stream, &(struct record){ .type = RECORD_CANCEL });
+		complain(scan, item->path, err.code);
+		return false;
+	}
+	record_send(stream, &(struct record){ .type = RECORD_END });
+	return settled;
+}
+
+static bool send_item(struct scan *scan, const struct item *item)
+{
+	char link[PATH_MAX];
+	struct record entry = {
+		.type = RECORD_ENTRY,
+		.path = (char *)item->path,
+		.entry_type = entry_type_of(item->st.st_mode),
+		.mode = item->st.st_mode & ALLPERMS,
+		.mtime = item->st.st_mtim,
+		.size = (uint64_t)item->st.st_size,
+		.saw = { entry_type_of(item->host.st_mode), item->host.st_mode & ALLPERMS,
+			 (uint32_t)item->host.st_ino, (uint64_t)item->host.st_size },
+	};
+
+	if (entry.entry_type == ENTRY_FILE)
+		return send_file(scan, item, &entry);
+	if (entry.entry_type == ENTRY_SYMLINK) {
+		ssize_t len = readlinkat(item->place->fd, item->name, link, sizeof(link));
+
+		if (len < 0) {
+			complain(scan, item->path, errno);
+			return false;
+		}
+		entry.bytes = span_of(link, (size_t)len);
+	}
+	record_send(&scan->courier->stream, &entry);
+	return true;
+}
+
+static void report_item(struct scan *scan, const struct item *item, struct stamp *stamp)
+{
+	struct courier *courier = scan->courier;
+	bool sure = courier->silent || send_item(scan, item);
+
+	if (!stamp && courier->final)
+		return;
+	if (!stamp) {
+		stamp = xcalloc(1, sizeof(*stamp));
+		map_put(&courier->sent, item->path, stamp);
+	}
+	*stamp = stamp_of(&item->st);
+	stamp->round = courier->round;
+	/* A second write within one tick of the file system's clock would not show. */
+	stamp->unsure = !sure || stamp->ctime.tv_sec >= scan->started;
+}
+
+/* The kernel's own overlay marks directories under "trusted.", one in a user namespace "user.". */
+static bool has_mark(struct span names, const char *mark)
+{
+	for (size_t at = 0; at < names.len;) {
+		const char *name = (const char *)names.data + at;
+		const char *rest =
+			text_after(name, "trusted.overlay.") ?: text_after(name, "user.overlay.");
+
+		if (rest && text_equal(rest, mark))
+			return true;
+		at += strlen(name) + 1;
+	}
+	return false;
+}
+
+/* Whether an upper directory is anything but an addition to the host's one at its path. */
+static bool is_displaced(const struct place *place)
+{
+	char names[1024];
+	ssize_t len = flistxattr(place->fd, names, sizeof(names));
+
+	if (len < 0)
+		return errno != ENOTSUP;
+	return has_mark(span_of(names, (size_t)len), "redirect") ||
+	       (place->host_fd >= 0 && has_mark(span_of(names, (size_t)len), "opaque"));
+}
+
+static int open_dir(int dir_fd, const char *name)
+{
+	return openat(dir_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
+static int open_place(struct scan *scan, const struct item *item, struct place *place)
+{
+	if (S_ISDIR(item->host.st_mode)) {
+		place->host_fd =
+			openat(item->place->host_fd, item->name, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		if (place->host_fd < 0)
+			return -1;
+	}
+	if (!S_ISDIR(item->st.st_mode)) {
+		place->whole = true;
+		return 0;
+	}
+	place->fd = open_dir(item->place->fd, item->name);
+	if (place->fd >= 0 && !place->whole && is_displaced(place)) {
+		fd_close(&place->fd);
+		place->fd = open_beneath(scan->courier->merged_fd, item->path,
+					 O_RDONLY | O_DIRECTORY, 0);
+		place->whole = true;
+	}
+	return place->fd < 0 ? -1 : 0;
+}
+
+static void descend(struct scan *scan, const struct item *item)
+{
+	struct place place = { item->path, -1, -1, item->place->whole };
+
+	/* The host has refused the directory itself, and said why. */
+	if (change_path_fault(item->path))
+		return;
+	if (open_place(scan, item, &place) < 0)
+		complain(scan, item->path, errno);
+	else
+		scan_dir(scan, &place);
+	fd_close(&place.fd);
+	fd_close(&place.host_fd);
+}
+
+/* False for a failure other than that nothing is there. */
+static bool look(int dir_fd, const char *name, struct stat *st)
+{
+	if (dir_fd >= 0 && fstatat(dir_fd, name, st, AT_SYMLINK_NOFOLLOW) == 0)
+		return true;
+	*st = (struct stat){ 0 };
+	return dir_fd < 0 || errno == ENOENT;
+}
+
+static void scan_name(struct scan *scan, const struct place *place, const char *name)
+{
+	AUTO_FREE char *path = path_join(place->path, name);
+	struct item item = { place, name, path };
+	struct stamp *stamp = map_get(&scan->courier->sent, path);
+
+	if (!look(place->fd, name, &item.st)) {
+		complain(scan, path, errno);
+		return;
+	}
+	if (!item.st.st_mode && !place->whole)
+		return;
+	if (S_ISCHR(item.st.st_mode) && item.st.st_rdev == 0) /* a whiteout */
+		item.st = (struct stat){ 0 };
+	/* What the host's tree will not show, the host will take for a conflict. */
+	look(place->host_fd, name, &item.host);
+	if (stamp && stamp_holds(stamp, &item.st))
+		stamp->round = scan->courier->round;
+	else if (!is_as_on_host(&item))
+		report_item(scan, &item, stamp);
+	if (S_ISDIR(item.st.st_mode) || S_ISDIR(item.host.st_mode))
+		descend(scan, &item);
+}
+
+static void scan_dir(struct scan *scan, const struct place *place)
+{
+	AUTO(strv_free) struct strv names = { 0 };
+	struct err err;
+
+	if (place->fd >= 0 && dir_list(place->fd, ".", &names, &err) < 0) {
+		complain(scan, *place->path ? place->path : ".", err.code);
+		return;
+	}
+	if (place->whole && place->host_fd >= 0) {
+		if (dir_list(place->host_fd, ".", &names, &err) < 0)
+			complain(scan, place->path, err.code);
+		strv_sort(&names);
+	}
+	for (size_t i = 0; i < names.len && !scan->courier->stream.write_errno; i++) {
+		if (i > 0 && text_equal(names.items[i], names.items[i - 1]))
+			continue;
+		if (text_equal(names.items[i], ".git"))
+			strv_add(&scan->courier->work_trees, place->path);
+		else
+			scan_name(scan, place, names.items[i]);
+	}
+}
+
+static void find_forgotten(const char *path, void *stamp, void *context)
+{
+	struct scan *scan = context;
+
+	if (((struct stamp *)stamp)->round != scan->courier->round)
+		strv_add(&scan->forgotten, path);
+}
+
+int scan_files(struct courier *courier, struct err *err)
+{
+	AUTO_CLOSE int upper_fd = open(courier->workspace->upper_dir, O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int lower_fd = open(courier->workspace->lower_dir, O_PATH | O_CLOEXEC);
+	struct scan scan = { .courier = courier };
+	struct timespec now;
+
+	if (upper_fd < 0 || lower_fd < 0)
+		return err_sys(err, "cannot open the layers of the workspace");
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	scan.started = now.tv_sec;
+	scan_dir(&scan, &(struct place){ "", upper_fd, lower_fd });
+	map_each(&courier->sent, find_forgotten, &scan);
+	for (size_t i = 0; i < scan.forgotten.len; i++) {
+		char *path = scan.forgotten.items[i];
+
+		record_send(&courier->stream,
+			    &(struct record){ .type = RECORD_FORGET, .path = path });
+		free(map_remove(&courier->sent, path));
+	}
+	strv_free(&scan.forgotten);
+	return 0;
+}
+
+void scan_free(struct courier *courier)
+{
+	map_clear(&courier->sent, free);
+}
