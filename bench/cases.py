@@ -1,0 +1,81 @@
+"""What is measured. Each Case is a row of the report."""
+
+from dataclasses import dataclass
+
+# 100 directories of 200 files, made by the shell alone, so that starting programs does not count.
+WRITE_FILES = """
+    mkdir $(seq 100); names=$(seq 200)
+    for dir in *; do for name in $names; do echo "$dir $name" >"$dir/$name"; done; done
+"""
+COUNT_FILES = "find . -type f | wc -l"
+# Files as old as the index are "racily clean", and git would read them again.
+MAKE_REPOSITORY = f"""{WRITE_FILES}
+    find . -type f -exec touch -d yesterday {{}} +
+    git init -qb main; git add -A; git commit -qm files; git repack -adq
+"""
+GIT_STATUS = "git status --porcelain --branch"
+# A guest's home is on its own disk, with nothing between it and the file system.
+TO_OWN_DISK = 'mkdir "$HOME/own"; cd "$HOME/own"'
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    argv: list[str]
+    output: str
+    rounds: int
+    # A script that fills the workspace once. Without one, each run gets an empty workspace.
+    fill: str = ""
+    # The last line of output is the time taken, in nanoseconds. Otherwise the whole process counts.
+    times_itself: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: Workload
+    peer: str
+    baseline: "Case | None" = None
+    # The greatest ratio of this median to the baseline's that is good enough.
+    target: float | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.peer}: {self.workload.name}"
+
+
+def whole(name: str, script: str, output: str, fill: str = "") -> Workload:
+    return Workload(name, ["sh", "-ec", script], output, rounds=5, fill=fill)
+
+
+def inner(name: str, before: str, timed: str, after: str, output: str, fill: str = "") -> Workload:
+    steps = [before, "start=$(date +%s%N)", timed, "end=$(date +%s%N)", after]
+    script = "\n".join([*steps, "echo $((end - start))"])
+    return Workload(name, ["sh", "-ec", script], output, rounds=5, fill=fill, times_itself=True)
+
+
+TRUE = Workload("true", ["true"], "", rounds=100)
+WRITE_OWN = inner("write 20,000 files, own disk", TO_OWN_DISK, WRITE_FILES, COUNT_FILES, "20000\n")
+WRITE = inner("write 20,000 files, workspace", "", WRITE_FILES, COUNT_FILES, "20000\n")
+RUN_OWN = whole(
+    "whole run that writes them, own disk", f"{TO_OWN_DISK}\n{WRITE_FILES}{COUNT_FILES}", "20000\n"
+)
+RUN_STAGED = whole("whole run that writes and stages them", WRITE_FILES + COUNT_FILES, "20000\n")
+STATUS = whole("git status, 20,000 files", GIT_STATUS, "## main\n", MAKE_REPOSITORY)
+STATUS_AGAIN = inner(
+    "git status, second time", GIT_STATUS, GIT_STATUS, "", "## main\n" * 2, MAKE_REPOSITORY
+)
+
+CASES = [
+    Case(TRUE, "host"),
+    Case(TRUE, "bubblewrap"),
+    srt_true := Case(TRUE, "srt"),
+    Case(TRUE, "cordon qemu", srt_true, target=2),
+    write_own := Case(WRITE_OWN, "cordon qemu"),
+    Case(WRITE, "cordon qemu", write_own),
+    run_own := Case(RUN_OWN, "cordon qemu"),
+    Case(RUN_STAGED, "cordon qemu", run_own),
+    host_status := Case(STATUS, "host"),
+    Case(STATUS, "cordon qemu", host_status),
+    host_again := Case(STATUS_AGAIN, "host"),
+    Case(STATUS_AGAIN, "cordon qemu", host_again),
+]

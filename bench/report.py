@@ -1,0 +1,55 @@
+"""Turns samples into rows, and rows into a Markdown table."""
+
+import math
+import statistics
+from dataclasses import dataclass
+
+from cases import Case
+
+
+@dataclass(frozen=True)
+class Row:
+    workload: str
+    peer: str
+    median_ms: float
+    p99_ms: float
+    baseline: str | None
+    ratio: float | None
+    target: float | None
+    met: bool | None
+    samples_ms: list[float]
+
+
+def percentile(samples: list[float], percent: int) -> float:
+    """By nearest rank, so it is always a time that was seen."""
+    return sorted(samples)[math.ceil(len(samples) * percent / 100) - 1]
+
+
+def summarise(case: Case, samples: dict[str, list[float]]) -> Row:
+    own = samples[case.name]
+    median = statistics.median(own)
+    baseline = case.baseline.name if case.baseline else None
+    ratio = median / statistics.median(samples[baseline]) if baseline else None
+    met = ratio <= case.target if ratio and case.target else None
+    p99 = percentile(own, 99)
+    return Row(case.workload.name, case.peer, median, p99, baseline, ratio, case.target, met, own)
+
+
+def table(rows: list[Row]) -> str:
+    lines = [["Work", "Run by", "Runs", "Median ms", "P99 ms", "Ratio", "To", "Target"]]
+    lines += [
+        [
+            row.workload,
+            row.peer,
+            str(len(row.samples_ms)),
+            f"{row.median_ms:,.1f}",
+            f"{row.p99_ms:,.1f}",
+            f"{row.ratio:.2f}" if row.ratio else "",
+            (row.baseline or "").removesuffix(f": {row.workload}").removeprefix(f"{row.peer}: "),
+            f"{row.target:g}: {'met' if row.met else 'MISSED'}" if row.target else "",
+        ]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
