@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -186,6 +187,11 @@ def parse_arguments() -> tuple[Plan, list[str]]:
 
 
 def main() -> int:
+    start = time.monotonic()
+
+    def announce(step: str) -> None:
+        print(f"== {step} (at {time.monotonic() - start:.0f} s)", flush=True)
+
     plan, builds = parse_arguments()
     tally = Tally()
     os.chdir(ROOT)
@@ -193,9 +199,10 @@ def main() -> int:
         tally.add(Outcome("scripts/lint", Verdict.FAILED, "see its output above"))
     for build in builds:
         for title, run in ("unit tests", run_programs), ("system tests", run_system_tests):
-            print(f"== {title}, {build} build", flush=True)
+            announce(f"{title}, {build} build")
             for outcome in run(plan, build):
                 tally.add(outcome)
+    announce("summary")
     left_out = Counter[str]() if plan.full else slow_suites(plan)
     for suite, count in left_out.items():
         print(f"left out as slow ({count}): {suite}; run it with scripts/test --full")
