@@ -157,3 +157,21 @@ void put_strv(struct buf *buf, const struct strv *strv)
 	for (size_t i = 0; i < strv->len; i++)
 		put_string(buf, strv->items[i]);
 }
+
+void put_time(struct buf *out, struct timespec time)
+{
+	put_le64(out, (uint64_t)time.tv_sec);
+	put_le32(out, (uint32_t)time.tv_nsec);
+}
+
+struct timespec read_time(struct reader *reader)
+{
+	struct timespec time;
+
+	time.tv_sec = (time_t)read_le64(reader);
+	time.tv_nsec = read_le32(reader);
+	/* Larger values include UTIME_NOW and UTIME_OMIT. */
+	if (time.tv_nsec >= 1000000000)
+		reader->failed = true;
+	return time;
+}

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <time.h>
+
 #include "base/buf.h"
 #include "base/strv.h"
 
@@ -51,3 +53,7 @@ void put_blob(struct buf *buf, struct span bytes);
 /* NULL is written as the empty string. */
 void put_string(struct buf *buf, const char *text);
 void put_strv(struct buf *buf, const struct strv *strv);
+
+/* 64-bit seconds since 1970, then 32-bit nanoseconds. */
+void put_time(struct buf *out, struct timespec time);
+struct timespec read_time(struct reader *reader);

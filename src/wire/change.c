@@ -4,8 +4,6 @@
 
 #include "base/alloc.h"
 
-#define NS_PER_SECOND 1000000000
-
 enum entry_type entry_type_of(mode_t mode)
 {
 	if (S_ISREG(mode))
@@ -15,24 +13,6 @@ enum entry_type entry_type_of(mode_t mode)
 	if (S_ISLNK(mode))
 		return ENTRY_SYMLINK;
 	return mode ? ENTRY_OTHER : ENTRY_ABSENT;
-}
-
-void put_time(struct buf *out, struct timespec time)
-{
-	put_le64(out, (uint64_t)time.tv_sec);
-	put_le32(out, (uint32_t)time.tv_nsec);
-}
-
-struct timespec read_time(struct reader *reader)
-{
-	struct timespec time;
-
-	time.tv_sec = (time_t)read_le64(reader);
-	time.tv_nsec = read_le32(reader);
-	/* Larger values include UTIME_NOW and UTIME_OMIT. */
-	if (time.tv_nsec >= NS_PER_SECOND)
-		reader->failed = true;
-	return time;
 }
 
 int time_compare(struct timespec a, struct timespec b)

@@ -113,7 +113,5 @@ void record_put(struct buf *out, const struct record *record);
  */
 MUST_USE int record_parse(struct span in, struct record *record, struct err *err);
 
-void put_time(struct buf *out, struct timespec time);
-struct timespec read_time(struct reader *reader);
 /* Negative, zero or positive, like strcmp(). */
 int time_compare(struct timespec a, struct timespec b);

@@ -7,17 +7,7 @@ void put_time_now(struct buf *out)
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
-	put_le64(out, (uint64_t)now.tv_sec);
-	put_le32(out, (uint32_t)now.tv_nsec);
-}
-
-struct timespec read_time(struct reader *reader)
-{
-	struct timespec time;
-
-	time.tv_sec = (time_t)read_le64(reader);
-	time.tv_nsec = read_le32(reader);
-	return time;
+	put_time(out, now);
 }
 
 int guest_message_parse(struct span in, struct guest_message *message, struct err *err)

@@ -31,9 +31,7 @@ enum host_message_type {
 	HOST_MESSAGE_TYPE_COUNT,
 };
 
-/* The time is le64 seconds and le32 nanoseconds since 1970. */
 void put_time_now(struct buf *out);
-struct timespec read_time(struct reader *reader);
 
 enum guest_message_type {
 	GUEST_AWAKE,  /* le32 version: answers HOST_WAKE */
