@@ -164,3 +164,24 @@ int git_settings(const struct workspace *workspace, const char *keys, struct str
 
 	return git_settings_by_origin(workspace, keys, settings, &users_own, err);
 }
+
+char *git_setting_path(const char *value, const char *dir)
+{
+	AUTO_FREE char *home = NULL;
+	struct err ignored;
+
+	if (text_after(value, "~/"))
+		return home_dir(&home, &ignored) < 0 ? NULL : path_join(home, value + 2);
+	if (!*value)
+		return NULL;
+	return value[0] == '/' ? xstrdup(value) : path_join(dir, value);
+}
+
+char *git_ignore_file(const char *setting, const char *dir)
+{
+	const char *config_home = getenv("XDG_CONFIG_HOME");
+
+	if (!setting && config_home && config_home[0] == '/')
+		return path_join(config_home, "git/ignore");
+	return git_setting_path(setting ?: "~/.config/git/ignore", dir);
+}

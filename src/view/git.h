@@ -29,3 +29,9 @@ MUST_USE int git_settings(const struct workspace *workspace, const char *keys,
  */
 MUST_USE int git_settings_by_origin(const struct workspace *workspace, const char *keys,
 				    struct strv *settings, struct strv *users_own, struct err *err);
+
+/* The absolute path that a setting's value names, if relative ones start from `dir`; or NULL. */
+MUST_USE char *git_setting_path(const char *value, const char *dir);
+
+/* The user's file of ignore rules, given core.excludesFile or NULL where that is unset; or NULL. */
+MUST_USE char *git_ignore_file(const char *setting, const char *dir);

@@ -1,10 +1,20 @@
 view = declare_dependency(
   link_with: static_library(
     'view',
+    'account.c',
+    'environment.c',
+    'expose.c',
     'git.c',
     'gitconfig.c',
     'places.c',
+    'plan.c',
+    'repository.c',
+    'secrets.c',
+    'serve.c',
+    'system.c',
+    'toolchain.c',
+    'view.c',
     'workspace.c',
   ),
-  dependencies: [base, jail, wire],
+  dependencies: [base, jail, policy, wire],
 )

@@ -4,6 +4,9 @@
 #include "base/child.h"
 #include "view/view.h"
 
+/* The file server finds the view, from view_put(), in a file at this descriptor. */
+#define FILES_VIEW_FD 3
+
 /*
  * `fuse_fd` is a stream socket that carries the guest's FUSE requests and their replies. The server
  * ends when it closes. If the guest misbehaves, the server writes the reason, unescaped and without

@@ -1,35 +1,55 @@
 /*
- * The view: all of the host's files that one sandbox may see. The launcher plans it, from the
- * caller's environment; the monitor serves it (view/serve.h).
+ * The view: all of the host's files that one sandbox may see, each at its path on the host. The
+ * launcher plans it (view/plan.h), and the monitor has it served (view/serve.h).
  */
 #pragma once
 
-#include "base/err.h"
-#include "wire/setup.h"
+#include <sys/types.h>
 
-struct view_request {
-	const char *workspace;        /* as typed; NULL for the enclosing work tree or directory */
-	const struct strv *read_only; /* --ro paths, as typed */
-	const struct strv *hide;      /* further gitignore patterns to keep from the guest */
-	bool hide_secrets;            /* false for reviewed code: nothing is hidden or scrubbed */
-	const char *user; /* --user, as typed: NAME, UID or UID:GID; NULL for the caller */
+#include "base/codec.h"
+
+enum tree_kind {
+	TREE_LINK,    /* a symlink on the way to another tree */
+	TREE_PUBLIC,  /* the system's: only what every account may read */
+	TREE_PRIVATE, /* the caller's, such as a toolchain at home or a --ro path */
+	TREE_GIT_DIR, /* the workspace's repository, where that lies outside it */
+	TREE_WORKSPACE,
+	TREE_KIND_COUNT,
+};
+
+/* A directory with all that is in it, or a single file. */
+struct view_tree {
+	enum tree_kind kind;
+	char *path;   /* absolute; nothing above it is a symlink */
+	char *target; /* of a link */
 };
 
 struct view {
-	char *workspace;     /* absolute, without symlinks */
-	char *cwd;           /* where commands start: the caller's directory if the guest has it */
-	struct strv notices; /* for the user: what was left out, and how to get it */
+	char *workspace;
+	char *cwd; /* where commands start: the caller's directory if the guest has it */
+	struct view_tree *trees; /* in strcmp() order of path, so parents come first */
+	size_t tree_count;
+	struct strv masks; /* credential files among the toolchains: shown empty */
+
+	bool hide_secrets;  /* false for reviewed code; see view/secrets.h */
+	struct strv hide;   /* files.hide */
+	struct strv spared; /* paths that look like secrets, but are tracked or named by --ro */
+
+	uid_t uid; /* the owner, inside, of all but the public trees */
+	gid_t gid;
+	bool keep_groups; /* files keep the host's group, where that is known, in place of `gid` */
+	uid_t reader_uid; /* for root: the workspace's owner, as whom files are read */
+	gid_t reader_gid;
 };
 
 void view_free(struct view *view);
-
-/*
- * Fills a zeroed `view`, and in a zeroed `setup` the user, home, environment (the inherited
- * allowlist and what toolchains need), mounts and files. `setup->hostname` is already set.
- */
-MUST_USE int view_plan(const struct view_request *request, struct view *view,
-		       struct guest_setup *setup, struct err *err);
-
 void view_put(struct buf *out, const struct view *view);
 /* Fills a zeroed `view`, which needs freeing even if the reader fails. */
 void view_read(struct reader *reader, struct view *view);
+
+/* A later tree at the same path replaces the earlier only if its kind is later too. */
+void view_add_tree(struct view *view, enum tree_kind kind, const char *path, const char *target);
+/* The deepest tree that is, or holds, `path`; or NULL. */
+const struct view_tree *view_tree_of(const struct view *view, const char *path);
+/* True if a tree lies at or beneath `path`. */
+bool view_leads_through(const struct view *view, const char *path);

@@ -1,0 +1,126 @@
+#include "files/nodes.h"
+
+#include <linux/fuse.h>
+#include <search.h>
+
+#include "base/alloc.h"
+
+static int compare_ids(const void *a, const void *b)
+{
+	const struct node *one = a, *other = b;
+
+	return (one->id > other->id) - (one->id < other->id);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	const struct node *one = a, *other = b;
+
+	return compare_ids(one->parent, other->parent) ?: strcmp(one->name, other->name);
+}
+
+static struct node *add(struct nodes *nodes, struct node *parent, const char *name)
+{
+	struct node *node = xcalloc(1, sizeof(*node));
+
+	*node = (struct node){ .id = ++nodes->last_id, .parent = parent, .name = xstrdup(name) };
+	CHECK(tsearch(node, &nodes->by_id, compare_ids));
+	if (parent) {
+		CHECK(tsearch(node, &nodes->by_name, compare_names));
+		parent->children++;
+	}
+	nodes->count++;
+	return node;
+}
+
+void nodes_init(struct nodes *nodes)
+{
+	*nodes = (struct nodes){ .last_id = FUSE_ROOT_ID - 1 };
+	add(nodes, NULL, "")->mode = S_IFDIR | 0755;
+}
+
+void node_drop_scrubbed(struct node *node)
+{
+	if (node->scrubbed)
+		buf_free(node->scrubbed);
+	free(TAKE(node->scrubbed));
+}
+
+static void node_free(void *pointer)
+{
+	struct node *node = pointer;
+
+	node_drop_scrubbed(node);
+	free(node->name);
+	free(node);
+}
+
+static void keep(void *node)
+{
+}
+
+void nodes_free(struct nodes *nodes)
+{
+	tdestroy(nodes->by_name, keep);
+	tdestroy(nodes->by_id, node_free);
+	*nodes = (struct nodes){ 0 };
+}
+
+struct node *nodes_get(const struct nodes *nodes, uint64_t id)
+{
+	struct node *const *found = tfind(&(struct node){ .id = id }, &nodes->by_id, compare_ids);
+
+	return found ? *found : NULL;
+}
+
+struct node *nodes_look_up(struct nodes *nodes, struct node *parent, const char *name)
+{
+	struct node key = { .parent = parent, .name = (char *)name };
+	struct node *const *found = tfind(&key, &nodes->by_name, compare_names);
+
+	if (!found && nodes->count >= NODES_MAX)
+		return NULL;
+
+	struct node *node = found ? *found : add(nodes, parent, name);
+
+	node->lookups++;
+	return node;
+}
+
+void nodes_forget(struct nodes *nodes, uint64_t id, uint64_t lookups)
+{
+	struct node *node = nodes_get(nodes, id);
+
+	if (node)
+		node->lookups -= MIN(node->lookups, lookups);
+	while (node && node->parent && !node->lookups && !node->children) {
+		struct node *parent = node->parent;
+
+		tdelete(node, &nodes->by_name, compare_names);
+		tdelete(node, &nodes->by_id, compare_ids);
+		node_free(node);
+		nodes->count--;
+		parent->children--;
+		node = parent;
+	}
+}
+
+char *node_path(const struct node *node)
+{
+	size_t len = 0;
+
+	for (const struct node *at = node; at->parent; at = at->parent)
+		len += 1 + strlen(at->name);
+
+	char *path = xcalloc(MAX(len, 1) + 1, 1);
+
+	path[0] = '/';
+	for (const struct node *at = node; at->parent; at = at->parent) {
+		size_t name_len = strlen(at->name);
+
+		len -= 1 + name_len;
+		path[len] = '/';
+		memcpy(path + len + 1, at->name, name_len);
+	}
+	return path;
+}

@@ -1,0 +1,88 @@
+#include "files/request.h"
+
+#include "base/codec.h"
+#include "base/path.h"
+
+/* A body is a structure of `fixed` bytes, then perhaps a name, then perhaps data. */
+static const struct shape {
+	size_t fixed;
+	bool name, data;
+} shapes[] = {
+	/* Only its first four fields are the same in every version. */
+	[FUSE_INIT] = { .fixed = 4 * sizeof(uint32_t), .data = true },
+	[FUSE_LOOKUP] = { .name = true },
+	[FUSE_FORGET] = { .fixed = sizeof(struct fuse_forget_in) },
+	[FUSE_BATCH_FORGET] = { .fixed = sizeof(struct fuse_batch_forget_in), .data = true },
+	[FUSE_READ] = { .fixed = sizeof(struct fuse_read_in) },
+	[FUSE_READDIR] = { .fixed = sizeof(struct fuse_read_in) },
+	[FUSE_READDIRPLUS] = { .fixed = sizeof(struct fuse_read_in) },
+	[FUSE_LSEEK] = { .fixed = sizeof(struct fuse_lseek_in) },
+};
+
+static const char *read_name(struct reader *reader)
+{
+	struct span rest = reader->rest;
+	const uint8_t *end = rest.len ? memchr(rest.data, '\0', rest.len) : NULL;
+	const char *name = (const char *)rest.data;
+
+	if (!end || strchr(name, '/') || !path_is_plain(name)) {
+		reader->failed = true;
+		return NULL;
+	}
+	read_span(reader, (size_t)(end - rest.data) + 1);
+	return name;
+}
+
+static bool is_within_limits(const struct request *request)
+{
+	switch (request->opcode) {
+	case FUSE_BATCH_FORGET:
+		return request->data.len ==
+		       request->batch_forget.count * sizeof(struct fuse_forget_one);
+	case FUSE_READ:
+	case FUSE_READDIR:
+	case FUSE_READDIRPLUS:
+		return request->read.size <= REQUEST_READ_MAX;
+	default:
+		return true;
+	}
+}
+
+static bool parse_body(struct span body, struct request *request)
+{
+	struct reader reader = reader_of(body);
+	struct shape shape = { 0 };
+
+	if (request->opcode < ARRAY_LEN(shapes))
+		shape = shapes[request->opcode];
+	if (!shape.fixed && !shape.name)
+		return true;
+	/* Host and guest share an architecture, and so a byte order. */
+	read_into(&reader, &request->init, shape.fixed);
+	if (shape.name)
+		request->name = read_name(&reader);
+	if (shape.data)
+		request->data = read_span(&reader, reader.rest.len);
+	return reader_done(&reader) && is_within_limits(request);
+}
+
+int request_parse(struct span in, struct request *request, struct err *err)
+{
+	struct reader reader = reader_of(in);
+	struct fuse_in_header header;
+
+	read_into(&reader, &header, sizeof(header));
+	if (reader.failed)
+		return 0;
+	if (header.len < sizeof(header) || header.len > REQUEST_SIZE_MAX)
+		return err_set(err, EBADMSG, "a FUSE request of %u bytes", header.len);
+
+	struct span body = read_span(&reader, header.len - sizeof(header));
+
+	if (reader.failed)
+		return 0;
+	*request = (struct request){ header.opcode, header.unique, header.nodeid };
+	if (!parse_body(body, request))
+		return err_set(err, EBADMSG, "a malformed FUSE request of type %u", header.opcode);
+	return (int)header.len;
+}

@@ -1,0 +1,39 @@
+/*
+ * FUSE requests, as in <linux/fuse.h>, from a hostile guest. This checks their form alone: which
+ * nodes exist is for the server to say.
+ */
+#pragma once
+
+#include <linux/fuse.h>
+
+#include "base/buf.h"
+#include "base/err.h"
+
+/* With its header, a request must fit in one frame of the channel. */
+#define REQUEST_WRITE_MAX (128 * KIB)
+#define REQUEST_SIZE_MAX (REQUEST_WRITE_MAX + 4 * KIB)
+/* A reply reaches the guest's kernel whole, so it must fit in a stream's window. */
+#define REQUEST_READ_MAX (512 * KIB)
+
+/* Spans and names borrow from the input. */
+struct request {
+	uint32_t opcode;
+	uint64_t unique;
+	uint64_t node;
+	/* The member that belongs to the opcode. */
+	union {
+		struct fuse_init_in init;
+		struct fuse_forget_in forget;
+		struct fuse_batch_forget_in batch_forget;
+		struct fuse_read_in read;
+		struct fuse_lseek_in lseek;
+	};
+	const char *name; /* one component, and neither "." nor ".." */
+	struct span data; /* of FUSE_BATCH_FORGET: its `count` entries */
+};
+
+/*
+ * Yields the size of the request at the start of `in`, or 0 while it is incomplete. An opcode that
+ * the server has no use for is no failure, and its body is not looked at.
+ */
+MUST_USE int request_parse(struct span in, struct request *request, struct err *err);

@@ -1,0 +1,50 @@
+/*
+ * The file server: answers one guest's FUSE requests from its view. An operation yields 0 with its
+ * reply appended to `out`, or a negative errno for the guest.
+ */
+#pragma once
+
+#include "files/nodes.h"
+#include "files/request.h"
+#include "view/secrets.h"
+
+struct server {
+	const struct view *view;
+	int root_fd;
+	dev_t workspace_device;
+	struct secrets secrets;
+	struct nodes nodes;
+	struct buf out; /* replies that are not sent yet */
+	uint64_t stale; /* a node to tell the guest about before the next reply, or 0 */
+	/* Files are read in pieces, so the last one stays open. */
+	uint64_t open_id;
+	int open_fd;
+};
+
+/* server.c. `root_fd` is the directory that stands for "/", and stays the caller's. */
+void server_init(struct server *server, const struct view *view, int root_fd);
+void server_free(struct server *server);
+/* Appends the reply, if the request has one, to server->out. */
+void server_answer(struct server *server, const struct request *request);
+
+/* entries.c: what exists inside, and with what status. */
+/* Like open(), following no symlink; yields a negative errno. */
+MUST_USE int node_open(const struct server *server, const struct node *node, int flags);
+/* False for what only some accounts of the host may read, in a public tree. */
+bool node_is_readable(const struct node *node, mode_t mode);
+uint64_t stamp_of(const struct stat *st);
+uint64_t inode_number(const struct server *server, dev_t device, ino_t inode);
+/* For the entry `name` of the directory at `dir_path`. */
+bool entry_is_shown(const struct server *server, const char *dir_path, const char *name,
+		    bool is_dir);
+/* Counts one lookup. `dir_fd` is the directory `parent`. */
+MUST_USE int entry_describe(struct server *server, struct node *parent, int dir_fd,
+			    const char *name, struct fuse_entry_out *entry);
+int op_lookup(struct server *server, struct node *node, const struct request *request);
+int op_getattr(struct server *server, struct node *node, const struct request *request);
+
+/* contents.c */
+int op_read(struct server *server, struct node *node, const struct request *request);
+int op_lseek(struct server *server, struct node *node, const struct request *request);
+int op_readlink(struct server *server, struct node *node, const struct request *request);
+int op_readdir(struct server *server, struct node *node, const struct request *request);

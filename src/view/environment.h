@@ -1,0 +1,7 @@
+/* The caller's variables that a sandbox inherits. */
+#pragma once
+
+#include "view/view.h"
+
+/* For a finished view: PATH, and variables that name a directory, keep only what it holds. */
+void environment_inherit(const struct view *view, struct strv *env);
