@@ -81,6 +81,15 @@ foreach name, program : programs
   )
 endforeach
 
+executable(
+  'cordon-guest',
+  guest_sources,
+  dependencies: guest_runtime,
+  override_options: guest_options,
+  install: true,
+  install_dir: 'libexec/cordon',
+)
+
 if get_option('tests')
   subdir('tests')
 endif

@@ -12,3 +12,5 @@
 MUST_USE int command_diff(char *const *args, struct err *err);
 MUST_USE int command_apply(char *const *args, struct err *err);
 MUST_USE int command_discard(char *const *args, struct err *err);
+MUST_USE int command_run(char *const *args, struct err *err);
+MUST_USE int command_doctor(char *const *args, struct err *err);

@@ -14,9 +14,11 @@ static const struct command {
 	int (*run)(char *const *args, struct err *err);
 	const char *summary;
 } commands[] = {
+	{ "run", command_run, "run a command in a fresh sandbox" },
 	{ "diff", command_diff, "show what a sandbox changed" },
 	{ "apply", command_apply, "write those changes into the workspace" },
 	{ "discard", command_discard, "throw them away" },
+	{ "doctor", command_doctor, "check what works on this host" },
 	{ NULL, NULL, NULL },
 };
 

@@ -7,9 +7,12 @@ cli_sources = files(
   'apply.c',
   'diff.c',
   'discard.c',
+  'doctor.c',
   'main.c',
   'report.c',
+  'result.c',
+  'run.c',
   'staged.c',
 )
 
-programs += {'cordon': [cli_sources, [apply, cli_support, jail]]}
+programs += {'cordon': [cli_sources, [apply, cli_support, client, jail]]}

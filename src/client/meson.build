@@ -1,0 +1,15 @@
+client_needs = [base, jail, monitor_link, policy]
+client = declare_dependency(
+  link_with: static_library(
+    'client',
+    'examine.c',
+    'invocation.c',
+    'planning.c',
+    'policy_load.c',
+    'pump.c',
+    'session.c',
+    'terminal.c',
+    dependencies: client_needs,
+  ),
+  dependencies: client_needs,
+)

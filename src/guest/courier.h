@@ -13,7 +13,7 @@ struct layer {
 };
 
 /*
- * Runs as root in a child of PID 1, outside the commands' cgroup, with the sandbox's root in place.
+ * Runs as root in a child of PID 1, with the sandbox's root in place.
  * It replays what the host sends on `stream_fd`, calls ready(context) so that commands may start,
  * and then answers flushes until the stream closes.
  */

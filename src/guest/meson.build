@@ -1,0 +1,16 @@
+subdir('courier')
+
+# The guest has no libraries until it has mounted the view, and a sanitizer cannot be static.
+guest_options = ['b_sanitize=none', 'b_pie=false']
+guest_runtime = declare_dependency(
+  link_with: static_library(
+    'guest_runtime',
+    base_portable_sources,
+    wire_sources,
+    'vm.c',
+    override_options: guest_options,
+  ),
+  link_args: '-static',
+)
+
+guest_sources = [files('builder.c', 'furnish.c', 'job.c', 'main.c'), courier_sources]

@@ -1,0 +1,19 @@
+# What a client needs in order to talk to a monitor.
+monitor_link_needs = [base, changes, engine, view, wire]
+monitor_link = declare_dependency(
+  link_with: static_library(
+    'monitor_link',
+    'link.c',
+    'outcome.c',
+    'plan.c',
+    dependencies: monitor_link_needs,
+  ),
+  dependencies: monitor_link_needs,
+)
+
+programs += {
+  'cordon-monitor': [
+    files('client.c', 'guest.c', 'helper.c', 'lifecycle.c', 'main.c', 'start.c'),
+    [jail, monitor_link],
+  ],
+}

@@ -1,0 +1,27 @@
+/* From what the caller asked for to the plan of a sandbox. */
+#pragma once
+
+#include "monitor/plan.h"
+
+/* As typed. NULL or empty where nothing was. */
+struct sandbox_request {
+	const char *engine;
+	const char *workspace;
+	const char *user;
+	const char *changes;
+	const char *from;
+	struct strv read_only;
+	bool quiet;
+};
+
+/* Fills a zeroed `plan` but for its engine. A failure here is a refusal: nothing has been started.
+ */
+MUST_USE int plan_sandbox(const struct sandbox_request *request, const struct policy *policy,
+			  const char *id, struct sandbox_plan *plan, struct err *err);
+
+/*
+ * Picks and prepares the engine, which takes seconds the first time. Says so if its boundary falls
+ * short of hardware and nobody chose that. ENOTSUP if no boundary that policy accepts works here.
+ */
+MUST_USE int plan_engine(const struct sandbox_request *request, const struct policy *policy,
+			 struct sandbox_plan *plan, struct err *err);

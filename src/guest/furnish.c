@@ -1,0 +1,155 @@
+#include "guest/furnish.h"
+
+#include <limits.h>
+#include <sys/fsuid.h>
+#include <sys/mount.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/path.h"
+#include "guest/vm.h"
+
+/* Directories that lead to a mount in the home directory must be the user's, as the home is. */
+static int make_dirs(const struct guest_setup *setup, const char *path, struct err *err)
+{
+	bool in_home = path_within(path, setup->home);
+	int r;
+
+	if (in_home) {
+		setfsgid(setup->gid);
+		setfsuid(setup->uid);
+	}
+	r = dir_make_all(AT_FDCWD, path, 0755, err);
+	if (in_home) {
+		setfsuid(0);
+		setfsgid(0);
+	}
+	return r;
+}
+
+static int make_parent(const struct guest_setup *setup, const char *path, struct err *err)
+{
+	AUTO_FREE char *parent = path_parent(path);
+
+	return make_dirs(setup, parent, err);
+}
+
+static int copy_link(const struct guest_setup *setup, const char *source, const char *path,
+		     struct err *err)
+{
+	char text[PATH_MAX] = "";
+
+	if (make_parent(setup, path, err) < 0)
+		return err_result(err);
+	if (readlink(source, text, sizeof(text) - 1) < 0 ||
+	    (symlink(text, path) < 0 && errno != EEXIST))
+		return err_sys(err, "cannot make the link %s", path);
+	return 0;
+}
+
+static int bind_read_only(const struct guest_setup *setup, const char *source, const char *path,
+			  struct err *err)
+{
+	struct stat st;
+
+	if (stat(source, &st) < 0)
+		return err_sys(err, "cannot find %s in the view", path);
+	if ((S_ISDIR(st.st_mode) ? make_dirs : make_parent)(setup, path, err) < 0)
+		return err_result(err);
+	if (!S_ISDIR(st.st_mode) && mknod(path, S_IFREG, 0) < 0 && errno != EEXIST)
+		return err_sys(err, "cannot make a place for %s", path);
+	/* A bind keeps the flags of the view's mount, which is read-only. */
+	if (mount(source, path, NULL, MS_BIND, NULL) < 0)
+		return err_sys(err, "cannot mount %s", path);
+	return 0;
+}
+
+/* The top of an overlay shows the upper directory's owner, mode and times. */
+static int make_upper(const char *upper, const char *lower, bool system)
+{
+	struct stat st;
+
+	if (mkdir(upper, 0755) < 0)
+		return -1;
+	if (system)
+		return 0;
+	if (stat(lower, &st) < 0 || chown(upper, st.st_uid, st.st_gid) < 0 ||
+	    chmod(upper, st.st_mode & 07777) < 0)
+		return -1;
+	return utimensat(AT_FDCWD, upper, (struct timespec[]){ st.st_atim, st.st_mtim }, 0);
+}
+
+static int lay_overlay(const struct guest_setup *setup, size_t index, const char *source,
+		       struct layers *layers, struct err *err)
+{
+	const struct guest_mount *wanted = &setup->mounts[index];
+	AUTO_FREE char *upper = xasprintf(GUEST_DIR "/upper%zu", index);
+	AUTO_FREE char *work = xasprintf(GUEST_DIR "/work%zu", index);
+	/* A link stands in for the real path, whose commas and colons would be read as syntax. */
+	AUTO_FREE char *lower = xasprintf(GUEST_DIR "/lower%zu", index);
+	/*
+	 * redirect_dir lets directories be renamed. xino gives the tree one device number, and
+	 * keeps the low bits of the host's inode numbers, which git compares with its index.
+	 */
+	AUTO_FREE char *options = xasprintf(
+		"lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on,xino=on,index=off,metacopy=off,volatile",
+		lower, upper, work);
+
+	if (make_dirs(setup, wanted->path, err) < 0)
+		return err_result(err);
+	if (symlink(source, lower) < 0 || mkdir(work, 0700) < 0 ||
+	    make_upper(upper, source, wanted->kind == GUEST_SCRATCH) < 0 ||
+	    mount("overlay", wanted->path, "overlay", MS_NODEV, options) < 0)
+		return err_sys(err, "cannot lay an overlay on %s", wanted->path);
+	if (wanted->kind != GUEST_SCRATCH)
+		*ARRAY_PUSH(layers->items, layers->len) =
+			(struct layer){ wanted->kind, wanted->path, TAKE(upper), xstrdup(source) };
+	return 0;
+}
+
+static int add_mount(const struct guest_setup *setup, size_t index, struct layers *layers,
+		     struct err *err)
+{
+	const struct guest_mount *wanted = &setup->mounts[index];
+	AUTO_FREE char *source = path_join(GUEST_VIEW, wanted->path);
+
+	if (wanted->kind == GUEST_SYMLINK)
+		return copy_link(setup, source, wanted->path, err);
+	if (wanted->kind == GUEST_READ_ONLY)
+		return bind_read_only(setup, source, wanted->path, err);
+	return lay_overlay(setup, index, source, layers, err);
+}
+
+static int add_file(const struct guest_setup *setup, const struct guest_file *file, struct err *err)
+{
+	struct span text = span_of_text(file->text);
+
+	if (file_write(AT_FDCWD, file->path, text, 0644, err) == 0)
+		return 0;
+	/* A path that the user made read-only keeps the host's contents. */
+	if (err->code == EROFS)
+		return 0;
+	if (make_parent(setup, file->path, err) < 0)
+		return err_result(err);
+	return file_write(AT_FDCWD, file->path, text, 0644, err);
+}
+
+int furnish(const struct guest_setup *setup, struct layers *layers, struct err *err)
+{
+	if (sethostname(setup->hostname, strlen(setup->hostname)) < 0)
+		return err_sys(err, "cannot set the host name");
+	if (dir_make_all(AT_FDCWD, setup->home, 0755, err) < 0)
+		return err_result(err);
+	if (chown(setup->home, setup->uid, setup->gid) < 0)
+		return err_sys(err, "cannot give %s to its user", setup->home);
+	for (size_t i = 0; i < setup->mount_count; i++)
+		if (add_mount(setup, i, layers, err) < 0)
+			return err_result(err);
+	for (size_t i = 0; i < setup->file_count; i++)
+		if (add_file(setup, &setup->files[i], err) < 0)
+			return err_result(err);
+	if (symlink("/proc/self/mounts", "/etc/mtab") < 0 && errno != EEXIST && errno != EROFS)
+		return err_sys(err, "cannot make /etc/mtab");
+	return 0;
+}

@@ -1,0 +1,203 @@
+/*
+ * The guest's first process. It obeys the host, which it trusts, and decides nothing: a command
+ * that becomes root can replace it, so the host believes none of what it says.
+ *
+ * It relays the view's FUSE requests, so it must never touch the view itself: it would wait for
+ * its own answer. Whatever reads the view runs in a child.
+ */
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/io.h"
+#include "base/say.h"
+#include "guest/builder.h"
+#include "guest/job.h"
+#include "guest/vm.h"
+
+struct guest {
+	struct vm vm;
+	struct loop loop;
+	struct mux mux;
+	struct guest_setup setup;
+	struct stream files, changes;
+	struct watch builder, children;
+	LIST_HEAD(, job) jobs;
+};
+
+static void tell_host(struct guest *guest, const struct guest_message *message)
+{
+	AUTO(buf_free) struct buf bytes = { 0 };
+
+	guest_message_put(&bytes, message);
+	mux_send(&guest->mux, buf_span(&bytes));
+}
+
+static void on_builder_report(struct watch *watch, uint32_t events)
+{
+	struct guest *guest = CONTAINER_OF(watch, struct guest, builder);
+	uint8_t message[GUEST_MESSAGE_MAX];
+	ssize_t len = read_some(watch->fd, message, sizeof(message));
+
+	if (len > 0)
+		mux_send(&guest->mux, span_of(message, (size_t)len));
+	else
+		loop_close(&guest->loop, watch);
+}
+
+static void on_children_ended(struct watch *watch, uint32_t events)
+{
+	struct guest *guest = CONTAINER_OF(watch, struct guest, children);
+	struct signalfd_siginfo info;
+	struct job *job;
+	int status;
+
+	CHECK(read_some(watch->fd, &info, sizeof(info)) == sizeof(info));
+	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		for (job = LIST_FIRST(&guest->jobs); job && job->pid != pid;)
+			job = LIST_NEXT(job, link);
+		if (job) {
+			struct guest_message ending = job_finish(job, status);
+
+			tell_host(guest, &ending);
+		}
+	}
+}
+
+static int on_wake(struct guest *guest, struct reader *reader, struct err *err)
+{
+	struct timespec now = read_time(reader);
+
+	if (vm_wake(now, read_span(reader, WAKE_SEED_SIZE), err) < 0)
+		return err_result(err);
+	tell_host(guest,
+		  &(struct guest_message){ .type = GUEST_AWAKE, .version = PROTOCOL_VERSION });
+	return 0;
+}
+
+static int on_clock(struct guest *guest, struct reader *reader, struct err *err)
+{
+	vm_correct_clock(read_time(reader));
+	return 0;
+}
+
+static int on_setup(struct guest *guest, struct reader *reader, struct err *err)
+{
+	AUTO_CLOSE int ours = -1;
+	AUTO_CLOSE int couriers = -1;
+
+	guest_setup_read(reader, &guest->setup);
+	if (guest->setup.stage && socket_pair(SOCK_STREAM, &ours, &couriers) < 0)
+		return err_sys(err, "cannot make the courier's socket");
+	guest->builder.handle = on_builder_report;
+	guest->builder.fd = builder_start(&guest->setup, couriers, err);
+	if (guest->builder.fd < 0)
+		return guest->builder.fd;
+	loop_watch(&guest->loop, &guest->builder, EPOLLIN);
+	mux_attach(&guest->mux, &guest->files, STREAM_FILES, fd_take(&guest->vm.fuse_fd),
+		   STREAM_SENDS | STREAM_RECEIVES | STREAM_PACKETS);
+	if (guest->setup.stage)
+		mux_attach(&guest->mux, &guest->changes, STREAM_CHANGES, fd_take(&ours),
+			   STREAM_SENDS | STREAM_RECEIVES);
+	return 0;
+}
+
+static int on_exec(struct guest *guest, struct reader *reader, struct err *err)
+{
+	AUTO(command_free) struct command command = { 0 };
+	struct job *job = xcalloc(1, sizeof(*job));
+	uint32_t id = read_le32(reader);
+
+	command_read(reader, &command);
+	LIST_INSERT_HEAD(&guest->jobs, job, link);
+	return job_start(job, id, &command, &guest->setup, &guest->mux, err);
+}
+
+static struct job *read_job(struct guest *guest, struct reader *reader)
+{
+	uint32_t id = read_le32(reader);
+	struct job *job = LIST_FIRST(&guest->jobs);
+
+	while (job && job->id != id)
+		job = LIST_NEXT(job, link);
+	CHECK(job);
+	return job;
+}
+
+static int on_signal(struct guest *guest, struct reader *reader, struct err *err)
+{
+	struct job *job = read_job(guest, reader);
+
+	job_signal(job, read_u8(reader));
+	return 0;
+}
+
+static int on_resize(struct guest *guest, struct reader *reader, struct err *err)
+{
+	struct job *job = read_job(guest, reader);
+	struct winsize size = { 0 };
+
+	size.ws_row = read_le16(reader);
+	size.ws_col = read_le16(reader);
+	job_resize(job, &size);
+	return 0;
+}
+
+static int on_message(struct mux *mux, struct span message, struct err *err)
+{
+	static int (*const handlers[HOST_MESSAGE_TYPE_COUNT])(struct guest *, struct reader *,
+							      struct err *) = {
+		[HOST_WAKE] = on_wake, [HOST_CLOCK] = on_clock,   [HOST_SETUP] = on_setup,
+		[HOST_EXEC] = on_exec, [HOST_SIGNAL] = on_signal, [HOST_RESIZE] = on_resize,
+	};
+	struct reader reader = reader_of(message);
+	uint8_t type = read_enum(&reader, HOST_MESSAGE_TYPE_COUNT);
+
+	CHECK(!reader.failed);
+	if (handlers[type](CONTAINER_OF(mux, struct guest, mux), &reader, err) < 0)
+		return err_result(err);
+	CHECK(reader_done(&reader));
+	return 0;
+}
+
+/* Returns only on failure. */
+static int serve(struct guest *guest, struct err *err)
+{
+	sigset_t child_signal;
+
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(&child_signal);
+	sigaddset(&child_signal, SIGCHLD);
+	sigprocmask(SIG_BLOCK, &child_signal, NULL);
+	if (vm_boot(&guest->vm, err) < 0 || loop_init(&guest->loop, err) < 0)
+		return err_result(err);
+	guest->children.handle = on_children_ended;
+	guest->children.fd = signalfd(-1, &child_signal, SFD_CLOEXEC);
+	if (guest->children.fd < 0)
+		return err_sys(err, "cannot watch for children");
+	loop_watch(&guest->loop, &guest->children, EPOLLIN);
+	mux_open(&guest->mux, &guest->loop, fd_take(&guest->vm.channel_fd));
+	while (!guest->mux.failure.code)
+		loop_turn(&guest->loop, -1);
+	*err = guest->mux.failure;
+	tell_host(guest,
+		  &(struct guest_message){ .type = GUEST_FAILED, .text = span_of_text(err->text) });
+	return err_result(err);
+}
+
+int main(void)
+{
+	static struct guest guest = { .mux = { .message_max = HOST_MESSAGE_MAX,
+					       .on_message = on_message } };
+	struct err err;
+
+	if (getpid() != 1) {
+		say("this is the first process of a sandbox; use `cordon run`");
+		return EXIT_CORDON_FAILED;
+	}
+	serve(&guest, &err);
+	return say_failure(&err);
+}

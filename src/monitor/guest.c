@@ -1,0 +1,123 @@
+/* The messages between the monitor and its guest. Those from the guest are hostile. */
+#include <unistd.h>
+
+#include "base/io.h"
+#include "monitor/sandbox.h"
+
+static bool is_starting(const struct sandbox *sandbox, const struct guest_message *message)
+{
+	return sandbox->phase == PHASE_STARTING;
+}
+
+static bool names_live_command(const struct sandbox *sandbox, const struct guest_message *message)
+{
+	return sandbox->exec.live && message->command == STREAM_FIRST_COMMAND;
+}
+
+static bool always(const struct sandbox *sandbox, const struct guest_message *message)
+{
+	return true;
+}
+
+static void on_ready(struct sandbox *sandbox, const struct guest_message *message)
+{
+	sandbox->phase = PHASE_READY;
+}
+
+static void on_failed(struct sandbox *sandbox, const struct guest_message *message)
+{
+	sandbox_fail(sandbox, "the guest reports: %.*s", (int)message->text.len,
+		     message->text.data);
+}
+
+static void on_exited(struct sandbox *sandbox, const struct guest_message *message)
+{
+	sandbox->exec.live = false;
+	sandbox_on_exit(sandbox, message);
+}
+
+/* All that a guest may say, and when. Each can come only once, or ends the sandbox. */
+static const struct {
+	bool (*allowed)(const struct sandbox *sandbox, const struct guest_message *message);
+	void (*run)(struct sandbox *sandbox, const struct guest_message *message);
+} rules[GUEST_MESSAGE_TYPE_COUNT] = {
+	[GUEST_READY] = { is_starting, on_ready },
+	[GUEST_FAILED] = { always, on_failed },
+	[GUEST_EXITED] = { names_live_command, on_exited },
+};
+
+int guest_on_message(struct mux *mux, struct span bytes, struct err *err)
+{
+	struct sandbox *sandbox = CONTAINER_OF(mux, struct sandbox, mux);
+	struct guest_message message;
+
+	if (guest_message_parse(bytes, &message, err) < 0)
+		return err_result(err);
+	if (!rules[message.type].allowed || !rules[message.type].allowed(sandbox, &message))
+		return err_set(err, EPROTO, "a message of type %u out of turn", message.type);
+	if (sandbox->phase != PHASE_ENDED)
+		rules[message.type].run(sandbox, &message);
+	return 0;
+}
+
+void guest_send_setup(struct sandbox *sandbox)
+{
+	AUTO(buf_free) struct buf message = { 0 };
+
+	put_u8(&message, HOST_SETUP);
+	guest_setup_put(&message, &sandbox->plan.setup);
+	mux_send(&sandbox->mux, buf_span(&message));
+}
+
+void guest_send_clock(struct sandbox *sandbox)
+{
+	AUTO(buf_free) struct buf message = { 0 };
+
+	put_u8(&message, HOST_CLOCK);
+	put_time_now(&message);
+	mux_send(&sandbox->mux, buf_span(&message));
+}
+
+static struct buf about_command(enum host_message_type type)
+{
+	struct buf message = { 0 };
+
+	put_u8(&message, (uint8_t)type);
+	put_le32(&message, STREAM_FIRST_COMMAND);
+	return message;
+}
+
+void guest_send_exec(struct sandbox *sandbox)
+{
+	AUTO(buf_free) struct buf message = about_command(HOST_EXEC);
+	struct exec *exec = &sandbox->exec;
+
+	command_put(&message, &exec->command);
+	mux_send(&sandbox->mux, buf_span(&message));
+	for (uint32_t i = 0; i < ARRAY_LEN(exec->streams); i++)
+		mux_attach(&sandbox->mux, &exec->streams[i], STREAM_FIRST_COMMAND + i,
+			   fd_take(&exec->fds[i]),
+			   i == STDIN_FILENO ? STREAM_SENDS : STREAM_RECEIVES);
+	exec->live = true;
+}
+
+void guest_send_signal(struct sandbox *sandbox, int number)
+{
+	AUTO(buf_free) struct buf message = about_command(HOST_SIGNAL);
+
+	put_u8(&message, (uint8_t)number);
+	if (sandbox->exec.live)
+		mux_send(&sandbox->mux, buf_span(&message));
+}
+
+void guest_send_resize(struct sandbox *sandbox, uint16_t rows, uint16_t columns)
+{
+	AUTO(buf_free) struct buf message = about_command(HOST_RESIZE);
+
+	put_le16(&message, rows);
+	put_le16(&message, columns);
+	if (sandbox->exec.live)
+		mux_send(&sandbox->mux, buf_span(&message));
+	/* For a command that has yet to start. */
+	sandbox->exec.command.size = (struct winsize){ .ws_row = rows, .ws_col = columns };
+}

@@ -1,0 +1,267 @@
+/* What a sandbox does next, given what has happened and what time it is. */
+#include <signal.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/say.h"
+#include "base/units.h"
+#include "monitor/sandbox.h"
+
+#define SECOND_MS 1000ULL
+#define MINUTE_MS (60 * SECOND_MS)
+
+#define FLUSH_EVERY_MS MINUTE_MS
+#define CLOCK_EVERY_MS (10 * SECOND_MS)
+/* The warning comes a tenth of the lifetime ahead, within these bounds. */
+#define WARNING_LEAST_MS SECOND_MS
+#define WARNING_MOST_MS (5 * MINUTE_MS)
+/* The graces of a stop, each counted from its start. */
+#define KILL_AFTER_MS (3 * SECOND_MS)
+#define DRAIN_FOR_MS (5 * SECOND_MS)
+#define GIVE_UP_AFTER_MS (30 * SECOND_MS)
+/* For a full disk on the host. A machine that has run this long since its last try has room. */
+#define RESUME_EVERY_MS SECOND_MS
+#define STALL_FOR_MS (5 * MINUTE_MS)
+
+void sandbox_schedule(struct sandbox *sandbox)
+{
+	uint64_t now_ms = clock_now_ms();
+	uint64_t deadline_ms = now_ms + sandbox->plan.lifetime_ms;
+	uint64_t ahead_ms = MIN(sandbox->plan.lifetime_ms / 10, WARNING_MOST_MS);
+
+	sandbox->schedule = (struct schedule){
+		.deadline_ms = deadline_ms,
+		.warning_ms = ahead_ms < WARNING_LEAST_MS ? NEVER : deadline_ms - ahead_ms,
+		.clock_ms = now_ms + CLOCK_EVERY_MS,
+		.flush_ms = now_ms + FLUSH_EVERY_MS,
+		.kill_ms = NEVER,
+		.drain_ms = NEVER,
+		.give_up_ms = NEVER,
+		.resume_ms = NEVER,
+		.stall_ms = NEVER,
+		.armed_ms = NEVER,
+	};
+}
+
+void sandbox_fail(struct sandbox *sandbox, const char *format, ...)
+{
+	AUTO(buf_free) struct buf cause = { 0 };
+	struct outcome *outcome = &sandbox->outcome;
+	va_list args;
+
+	if (sandbox->phase == PHASE_ENDED)
+		return;
+	va_start(args, format);
+	buf_vprintf(&cause, format, args);
+	va_end(args);
+	if (sandbox->decided)
+		buf_printf(&cause, " (before that: %s, status %u)", reason_name(outcome->reason),
+			   outcome->exit_code);
+	outcome_set(outcome, REASON_FAILED, EXIT_CORDON_FAILED, "%s", buf_text(&cause));
+	sandbox->phase = PHASE_ENDED;
+}
+
+void sandbox_stop(struct sandbox *sandbox, enum reason reason, int exit_code, int signal,
+		  const char *message)
+{
+	struct schedule *schedule = &sandbox->schedule;
+	uint64_t now_ms = clock_now_ms();
+
+	if (sandbox->phase == PHASE_ENDED || sandbox->stopping)
+		return;
+	/* Even after the command's own end: its output or its changes may now be cut short. */
+	outcome_set(&sandbox->outcome, reason, exit_code, "%s", message);
+	sandbox->decided = sandbox->stopping = true;
+	schedule->deadline_ms = schedule->warning_ms = NEVER;
+	schedule->drain_ms = now_ms + DRAIN_FOR_MS;
+	schedule->give_up_ms = now_ms + GIVE_UP_AFTER_MS;
+	if (sandbox->phase < PHASE_RUNNING) {
+		sandbox->phase = PHASE_ENDED;
+	} else if (sandbox->phase == PHASE_RUNNING) {
+		guest_send_signal(sandbox, signal);
+		schedule->kill_ms = now_ms + KILL_AFTER_MS;
+	}
+}
+
+void sandbox_on_exit(struct sandbox *sandbox, const struct guest_message *exited)
+{
+	const struct command *command = &sandbox->exec.command;
+
+	if (!sandbox->decided)
+		outcome_of_exit(&sandbox->outcome, exited, command->argv.items[0], command->cwd);
+	sandbox->decided = true;
+	sandbox->phase = MAX(sandbox->phase, PHASE_CLOSING);
+}
+
+static void begin_stall(struct sandbox *sandbox, const char *where)
+{
+	if (sandbox->schedule.stall_ms != NEVER)
+		return;
+	sandbox->schedule.stall_ms = clock_now_ms() + STALL_FOR_MS;
+	client_notify(sandbox, "%s; nothing is lost if you make room within %s", where,
+		      format_duration(STALL_FOR_MS).text);
+}
+
+void sandbox_on_machine_stall(struct sandbox *sandbox)
+{
+	sandbox->machine_stalled = true;
+	sandbox->schedule.resume_ms = clock_now_ms() + RESUME_EVERY_MS;
+	begin_stall(sandbox,
+		    "the sandbox is paused: the disk that holds Cordon's cache is full or failing");
+}
+
+void sandbox_on_stage_report(struct sandbox *sandbox, const struct stage_report *report)
+{
+	switch (report->kind) {
+	case STAGE_FLUSHED:
+		sandbox->flush = sandbox->flush == FLUSH_FINAL ? FLUSH_DONE : FLUSH_IDLE;
+		sandbox->stage_stalled = false;
+		break;
+	case STAGE_NOTICE:
+		client_notify(sandbox, "%s", report->text);
+		break;
+	case STAGE_STALLED:
+		sandbox->stage_stalled = true;
+		begin_stall(sandbox, report->text);
+		break;
+	default:
+		sandbox_fail(sandbox, "cannot stage the changes: %s", report->text);
+	}
+}
+
+/* True once, when the time has come. */
+static bool due(uint64_t *at_ms, uint64_t now_ms)
+{
+	if (*at_ms > now_ms)
+		return false;
+	*at_ms = NEVER;
+	return true;
+}
+
+static void notice_losses(struct sandbox *sandbox)
+{
+	const struct err *channel = &sandbox->mux.failure;
+	struct helper *machine = &sandbox->machine_helper;
+	AUTO_FREE char *ending = NULL;
+
+	if (channel->code && channel->code != EPIPE) {
+		sandbox_fail(sandbox, "the guest broke the protocol: it sent %s", channel->text);
+	} else if (sandbox->files_helper.ended) {
+		ending = helper_describe(&sandbox->files_helper);
+		sandbox_fail(sandbox, "%s", ending);
+	} else if (channel->code || machine->ended) {
+		if (helper_await(machine) && machine->ending.status != 0)
+			ending = helper_describe(machine);
+		sandbox_fail(sandbox, "the sandbox ended unexpectedly: %s",
+			     ending ?: "its kernel shut down or crashed");
+	}
+}
+
+static void keep_deadline(struct sandbox *sandbox, uint64_t now_ms)
+{
+	struct schedule *schedule = &sandbox->schedule;
+	uint64_t ahead_ms = schedule->deadline_ms - schedule->warning_ms;
+
+	if (due(&schedule->deadline_ms, now_ms)) {
+		AUTO_FREE char *message = xasprintf(
+			"the sandbox reached its lifetime of %s; give it more with --lifetime",
+			format_duration(sandbox->plan.lifetime_ms).text);
+
+		sandbox_stop(sandbox, REASON_DEADLINE, EXIT_DEADLINE, SIGTERM, message);
+	}
+	if (due(&schedule->warning_ms, now_ms))
+		client_notify(sandbox, "the sandbox will end in %s, at its lifetime of %s",
+			      format_duration(ahead_ms / SECOND_MS * SECOND_MS).text,
+			      format_duration(sandbox->plan.lifetime_ms).text);
+	if (due(&schedule->kill_ms, now_ms)) {
+		guest_send_signal(sandbox, SIGKILL);
+		sandbox->phase = MAX(sandbox->phase, PHASE_CLOSING);
+	}
+	if (due(&schedule->drain_ms, now_ms))
+		sandbox->exec.abandoned = true;
+	if (due(&schedule->give_up_ms, now_ms)) {
+		client_notify(sandbox, "the last changes could not be staged within %s",
+			      format_duration(GIVE_UP_AFTER_MS).text);
+		sandbox->phase = PHASE_ENDED;
+	}
+}
+
+static void mind_stalls(struct sandbox *sandbox, uint64_t now_ms)
+{
+	struct schedule *schedule = &sandbox->schedule;
+
+	if (due(&schedule->resume_ms, now_ms) && sandbox->machine_stalled) {
+		sandbox->engine->resume(&sandbox->machine);
+		sandbox->machine_stalled = false;
+		schedule->resume_ms = now_ms + RESUME_EVERY_MS;
+		schedule->clock_ms = schedule->resume_ms;
+	}
+	if (schedule->resume_ms == NEVER && !sandbox->stage_stalled)
+		schedule->stall_ms = NEVER;
+	if (due(&schedule->stall_ms, now_ms))
+		sandbox_fail(sandbox, "the host's disk stayed full for %s",
+			     format_duration(STALL_FOR_MS).text);
+}
+
+static void flush_changes(struct sandbox *sandbox, uint64_t now_ms)
+{
+	bool periodic = due(&sandbox->schedule.flush_ms, now_ms);
+	bool final = sandbox->phase == PHASE_CLOSING;
+
+	if (periodic)
+		sandbox->schedule.flush_ms = now_ms + FLUSH_EVERY_MS;
+	if (sandbox->flush == FLUSH_IDLE &&
+	    (final || (periodic && sandbox->phase == PHASE_RUNNING))) {
+		stager_flush(&sandbox->stager, final);
+		sandbox->flush = final ? FLUSH_FINAL : FLUSH_PERIODIC;
+	}
+}
+
+static void arm_timer(struct sandbox *sandbox)
+{
+	struct schedule *schedule = &sandbox->schedule;
+	const uint64_t times[] = {
+		schedule->deadline_ms, schedule->warning_ms, schedule->clock_ms,
+		schedule->flush_ms,    schedule->kill_ms,    schedule->drain_ms,
+		schedule->give_up_ms,  schedule->resume_ms,  schedule->stall_ms,
+	};
+	uint64_t next_ms = NEVER;
+
+	for (size_t i = 0; i < ARRAY_LEN(times); i++)
+		next_ms = MIN(next_ms, times[i]);
+	if (next_ms != schedule->armed_ms)
+		timer_set(&sandbox->timer, next_ms);
+	schedule->armed_ms = next_ms;
+}
+
+static bool output_is_delivered(const struct exec *exec)
+{
+	return exec->abandoned || (!exec->streams[1].receiving && !exec->streams[2].receiving);
+}
+
+void sandbox_advance(struct sandbox *sandbox)
+{
+	uint64_t now_ms = clock_now_ms();
+
+	if (sandbox->phase != PHASE_ENDED)
+		notice_losses(sandbox);
+	if (sandbox->phase == PHASE_ENDED)
+		return;
+	keep_deadline(sandbox, now_ms);
+	mind_stalls(sandbox, now_ms);
+	if (due(&sandbox->schedule.clock_ms, now_ms)) {
+		guest_send_clock(sandbox);
+		sandbox->schedule.clock_ms = now_ms + CLOCK_EVERY_MS;
+	}
+	if (sandbox->phase == PHASE_READY && sandbox->exec.requested) {
+		guest_send_exec(sandbox);
+		client_send_started(sandbox);
+		sandbox->phase = PHASE_RUNNING;
+		sandbox->outcome.never_started = false;
+	}
+	flush_changes(sandbox, now_ms);
+	if (sandbox->phase == PHASE_CLOSING && sandbox->flush == FLUSH_DONE &&
+	    output_is_delivered(&sandbox->exec))
+		sandbox->phase = PHASE_ENDED;
+	arm_timer(sandbox);
+}

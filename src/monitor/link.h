@@ -1,0 +1,46 @@
+/*
+ * The link between a client and a monitor: packets on a local SOCK_SEQPACKET socket, each a type
+ * byte and its fields. What may be large travels in an attached memory file. Both ends are the
+ * user's own, though a reply may quote a guest.
+ */
+#pragma once
+
+#include "base/codec.h"
+#include "base/err.h"
+#include "base/io.h"
+
+#define MONITOR_LINK_FD 3
+
+enum packet_type {
+	/* From the client. Closing the link stops the sandbox. */
+	PACKET_CREATE, /* a file with monitor/plan.h */
+	PACKET_EXEC,   /* a file with wire/command.h, then sockets for input, output and errors */
+	PACKET_SIGNAL, /* u8 signal */
+	PACKET_RESIZE, /* le16 rows, le16 columns */
+	PACKET_STOP,   /* u8 the signal that asked for it */
+	/* From the monitor. */
+	PACKET_STARTED, /* the command is on its way */
+	PACKET_NOTICE,  /* a string for the user */
+	PACKET_ENDED,   /* monitor/outcome.h */
+	PACKET_TYPE_COUNT,
+};
+
+struct packet {
+	enum packet_type type;
+	struct reader fields; /* borrows from `bytes` */
+	int fds[FDS_MAX];
+	size_t fd_count;
+	uint8_t bytes[8 * KIB];
+};
+
+/* Closes the descriptors that have not been taken. */
+void packet_close(struct packet *packet);
+/* Fills a zeroed `packet`; EPIPE once the other end has closed. */
+MUST_USE int packet_receive(int link_fd, struct packet *packet, struct err *err);
+/* Appends the first attached file. */
+MUST_USE int packet_read_file(const struct packet *packet, struct buf *out, struct err *err);
+
+/* These two fail with -1 and errno. */
+MUST_USE int packet_send(int link_fd, enum packet_type type, struct span fields);
+MUST_USE int packet_send_file(int link_fd, enum packet_type type, struct span file, const int *fds,
+			      size_t fd_count);

@@ -1,0 +1,24 @@
+/*
+ * All that a sandbox is to be. The launcher works it out from the caller's environment, so that the
+ * monitor, which reads a guest's bytes, never holds that environment.
+ */
+#pragma once
+
+#include "changes/stager.h"
+#include "engine/engine.h"
+#include "view/view.h"
+#include "wire/setup.h"
+
+struct sandbox_plan {
+	uint64_t lifetime_ms;
+	struct view view;
+	struct guest_setup setup;
+	struct stage_plan stage; /* only if setup.stage */
+	bool discard;            /* never flush, even if there is a stage to start from */
+	struct engine_plan engine;
+};
+
+void sandbox_plan_free(struct sandbox_plan *plan);
+void sandbox_plan_put(struct buf *out, const struct sandbox_plan *plan);
+/* Fills a zeroed `plan`, which needs freeing even on failure. */
+MUST_USE int sandbox_plan_parse(struct span in, struct sandbox_plan *plan, struct err *err);

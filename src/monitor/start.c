@@ -1,0 +1,156 @@
+/* Starting a sandbox's processes, and releasing them. No byte of a task is read before confine().
+ */
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "jail/confine.h"
+#include "monitor/sandbox.h"
+#include "view/serve.h"
+
+static const char *const calls_monitor[] = { "waitid", "pidfd_send_signal", NULL };
+
+/* It opens nothing from here on: it has only its descriptors. */
+static const struct filter filter_monitor = {
+	.calls = { calls_wait, calls_held_sockets, calls_monitor },
+};
+
+static void on_timer(struct watch *timer, uint32_t events)
+{
+	CONTAINER_OF(timer, struct sandbox, timer)->schedule.armed_ms = NEVER;
+	timer_set(timer, NEVER);
+}
+
+/* The kernel cancels such a timer when the clock steps, as it does after a sleep. */
+static int arm_clock_step(int fd)
+{
+	struct itimerspec distant = { .it_value.tv_sec = (time_t)1 << 33 };
+
+	return timerfd_settime(fd, TFD_TIMER_ABSTIME | TFD_TIMER_CANCEL_ON_SET, &distant, NULL);
+}
+
+static void on_clock_step(struct watch *watch, uint32_t events)
+{
+	CONTAINER_OF(watch, struct sandbox, clock_step)->schedule.clock_ms = 0;
+	arm_clock_step(watch->fd);
+}
+
+static void on_machine_news(struct watch *watch, uint32_t events)
+{
+	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, machine_news);
+	enum machine_news news = sandbox->engine->news(&sandbox->machine);
+
+	if (news == MACHINE_SILENT)
+		loop_watch(&sandbox->loop, watch, 0);
+	if (news == MACHINE_STALLED)
+		sandbox_on_machine_stall(sandbox);
+}
+
+static void on_stage_report(struct watch *watch, uint32_t events)
+{
+	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, stage_reports);
+	struct stage_report report;
+
+	stager_receive(&sandbox->stager, &report);
+	sandbox_on_stage_report(sandbox, &report);
+}
+
+static void watch_input(struct sandbox *sandbox, struct watch *watch, int fd,
+			void (*handle)(struct watch *watch, uint32_t events))
+{
+	*watch = (struct watch){ .fd = fd, .handle = handle };
+	loop_watch(&sandbox->loop, watch, EPOLLIN);
+}
+
+static int start_clocks(struct sandbox *sandbox, struct err *err)
+{
+	int fd = timerfd_create(CLOCK_REALTIME, TFD_CLOEXEC | TFD_NONBLOCK);
+
+	if (fd < 0 || arm_clock_step(fd) < 0)
+		return err_sys(err, "cannot watch the clock");
+	watch_input(sandbox, &sandbox->clock_step, fd, on_clock_step);
+	return timer_open(&sandbox->loop, &sandbox->timer, on_timer, err);
+}
+
+static int start_files(struct sandbox *sandbox, int *stream_fd, struct err *err)
+{
+	AUTO_CLOSE int servers = -1;
+	AUTO_CLOSE int errors_read = -1;
+	AUTO_CLOSE int errors_write = -1;
+
+	if (socket_pair(SOCK_STREAM, stream_fd, &servers) < 0 ||
+	    pipe_pair(&errors_read, &errors_write) < 0)
+		return err_sys(err, "cannot make the file server's socket");
+	if (view_serve(&sandbox->plan.view, servers, errors_write, &sandbox->file_server, err) < 0)
+		return err_result(err);
+	helper_watch(&sandbox->files_helper, "the file server", &sandbox->loop,
+		     &sandbox->file_server, fd_take(&errors_read));
+	return 0;
+}
+
+static int start_stage(struct sandbox *sandbox, int *stream_fd, struct err *err)
+{
+	AUTO_CLOSE int stagers = -1;
+
+	if (socket_pair(SOCK_STREAM, stream_fd, &stagers) < 0)
+		return err_sys(err, "cannot make the stage process's socket");
+	if (stager_start(&sandbox->plan.stage, stagers, &sandbox->stager, err) < 0)
+		return err_result(err);
+	watch_input(sandbox, &sandbox->stage_reports, sandbox->stager.control_fd, on_stage_report);
+	return 0;
+}
+
+static int start_machine(struct sandbox *sandbox, struct err *err)
+{
+	struct machine *machine = &sandbox->machine;
+
+	if (engine_find(sandbox->plan.engine.engine, &sandbox->engine, err) < 0)
+		return err_result(err);
+	if (sandbox->engine->start(&sandbox->plan.engine, machine, err) < 0) {
+		sandbox->outcome.stale = err->code == ESTALE;
+		return err_result(err);
+	}
+	helper_watch(&sandbox->machine_helper, sandbox->engine->name, &sandbox->loop,
+		     &machine->child, fd_take(&machine->errors_fd));
+	if (machine->control_fd >= 0)
+		watch_input(sandbox, &sandbox->machine_news, machine->control_fd, on_machine_news);
+	sandbox->mux.message_max = GUEST_MESSAGE_MAX;
+	sandbox->mux.on_message = guest_on_message;
+	mux_open(&sandbox->mux, &sandbox->loop, fd_take(&machine->channel_fd));
+	return 0;
+}
+
+int sandbox_start(struct sandbox *sandbox, struct err *err)
+{
+	bool stage = sandbox->plan.setup.stage;
+	AUTO_CLOSE int files_fd = -1;
+	AUTO_CLOSE int changes_fd = -1;
+
+	sandbox_schedule(sandbox);
+	if (loop_init(&sandbox->loop, err) < 0 || start_clocks(sandbox, err) < 0 ||
+	    (stage && start_stage(sandbox, &changes_fd, err) < 0) ||
+	    start_files(sandbox, &files_fd, err) < 0 || start_machine(sandbox, err) < 0 ||
+	    confine(&filter_monitor, NULL, 0, err) < 0)
+		return err_result(err);
+	watch_input(sandbox, &sandbox->client, sandbox->client.fd, client_on_packet);
+	guest_send_setup(sandbox);
+	mux_attach(&sandbox->mux, &sandbox->files, STREAM_FILES, fd_take(&files_fd),
+		   STREAM_SENDS | STREAM_RECEIVES);
+	if (stage)
+		mux_attach(&sandbox->mux, &sandbox->changes, STREAM_CHANGES, fd_take(&changes_fd),
+			   STREAM_SENDS | STREAM_RECEIVES);
+	if (sandbox->plan.discard)
+		sandbox->flush = FLUSH_DONE;
+	return 0;
+}
+
+void sandbox_release(struct sandbox *sandbox)
+{
+	stager_stop(&sandbox->stager);
+	helper_stop(&sandbox->machine_helper);
+	machine_stop(&sandbox->machine);
+	helper_stop(&sandbox->files_helper);
+	mux_close(&sandbox->mux);
+}
