@@ -294,10 +294,17 @@ static void withdraw_if_gone(const char *name, void *value, void *context)
 		withdraw(courier, name, known);
 }
 
+static void list_known(const char *name, void *known, void *names)
+{
+	strv_add(names, name);
+}
+
 void commits_send(struct courier *courier)
 {
 	struct map commons = { 0 };
 
+	/* A submodule keeps its commits even once .gitmodules no longer names it. */
+	map_each(&courier->repos, list_known, &courier->work_trees);
 	visit(courier, "", &commons);
 	/* The list grows meanwhile. */
 	for (size_t i = 0; i < courier->work_trees.len; i++)
