@@ -59,6 +59,7 @@ programs = {}
 subdir('src/base')
 subdir('src/wire')
 subdir('src/policy')
+subdir('src/audit')
 subdir('src/jail')
 subdir('src/view')
 subdir('src/changes')
