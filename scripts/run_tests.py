@@ -22,6 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILDS = ["plain", "sanitized"]
 PYTEST = [sys.executable, "-B", "-m", "pytest", "-q"]
 PYTEST_SELECTED_NOTHING = 5
+SLOWEST = ["--durations=5", "--durations-min=20"]
 SUDO = ["sudo", "--preserve-env=http_proxy,https_proxy,no_proxy"]
 # Only turns a hang into a failure.
 PROGRAM_PATIENCE_S = 600
@@ -149,19 +150,27 @@ def run_programs(plan: Plan, build: str) -> Iterator[Outcome]:
         yield from outcomes
 
 
-def run_system_tests(plan: Plan, build: str) -> list[Outcome]:
+def run_pytest(plan: Plan, build: str, marks: str, workers: int) -> list[Outcome]:
     env = {"CORDON_TEST_BUILD": str(ROOT / "build" / build)}
     # The sanitizers look for memory errors, which depend on neither the account nor the scale.
     if build == "sanitized":
         env["CORDON_TEST_ACCOUNTS"] = "user"
-    marks = [] if plan.full and build == "plain" else ["-m", "not slow"]
+    if build == "sanitized" or not plan.full:
+        marks += " and not slow"
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "report.xml")
         report.touch()
         # At this verbosity pytest prints no totals of its own.
-        options = ["-q", "-n", "2", f"--junitxml={report}", *marks, *plan.pytest_selection()]
-        done = subprocess.run(plan.command([*PYTEST, *options], env), check=False)
+        options = ["-q", f"-n{workers}", f"--junitxml={report}", "-m", marks, *SLOWEST]
+        argv = [*PYTEST, *options, *plan.pytest_selection()]
+        done = subprocess.run(plan.command(argv, env), check=False)
         return junit_outcomes(report.read_text(), done.returncode, build)
+
+
+def run_system_tests(plan: Plan, build: str) -> Iterator[Outcome]:
+    yield from run_pytest(plan, build, "not alone", workers=len(os.sched_getaffinity(0)))
+    if build == "plain":
+        yield from run_pytest(plan, build, "alone", workers=0)
 
 
 def slow_suites(plan: Plan) -> Counter[str]:
