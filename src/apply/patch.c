@@ -25,6 +25,7 @@ struct import {
 	struct buf files[GROUP_COUNT][SIDE_COUNT];
 	size_t marks;
 	uint64_t bytes;
+	bool swaps; /* something takes the place of another type */
 };
 
 struct version {
@@ -100,6 +101,8 @@ static int add_change(struct import *import, const struct review *review,
 	if (entry_stat(review->tree.fd, change->path, &st, err) < 0)
 		return err_result(err);
 	old.mode = git_mode(entry_type_of(st.st_mode), st.st_mode);
+	import->swaps |=
+		st.st_mode && change->after.type && entry_type_of(st.st_mode) != change->after.type;
 	import->bytes += old.mode ? MIN((uint64_t)st.st_size, PATCH_BYTES_MAX + 1) : 0;
 	import->bytes += new.mode ? MIN(change->content.size, PATCH_BYTES_MAX + 1) : 0;
 	if (import->bytes > PATCH_BYTES_MAX)
@@ -153,17 +156,19 @@ static void add_escaped(struct buf *out, struct span text)
 	text_escape_into(out, span_of(text.data + start, text.len - start));
 }
 
-static int compare(const struct git *git, enum group group, enum patch_style style, struct buf *out,
-		   struct err *err)
+static int compare(const struct git *git, const struct import *import, enum group group,
+		   enum patch_style style, struct buf *out, struct err *err)
 {
 	AUTO(git_call_free) struct git_call call = { 0 };
 	AUTO_FREE char *old = xasprintf("refs/heads/%d-%d", group, OLD);
 	AUTO_FREE char *new = xasprintf("refs/heads/%d-%d", group, NEW);
+	/* `git apply` cannot always follow a rename out of a place that changes its type. */
+	const char *renames = import->swaps ? "--no-renames" : "--find-renames";
 
-	/* git takes every file above this size for binary. */
+	/* Unlike an attribute, this covers the texts of links too. */
 	if (git_run(git, &call, err, "-c",
-		    group == ENCODED ? "core.bigFileThreshold=0" : "core.bigFileThreshold=512m",
-		    "diff-tree", "-r", "--patch", "--find-renames",
+		    group == ENCODED ? "diff.default.binary=true" : "diff.default.binary=auto",
+		    "diff-tree", "-r", "--patch", renames,
 		    style == PATCH_EXACT ? "--binary" : "--abbrev", old, new) < 0)
 		return err_result(err);
 	if (style == PATCH_EXACT)
@@ -192,7 +197,8 @@ int patch_make(const struct review *review, unsigned lifted, enum patch_style st
 	if (import.marks == 0)
 		return 0;
 	if (scratch_make(review->set.dir, &(struct git_init){ 0 }, &scratch, err) < 0 ||
-	    run_import(&git, &import, err) < 0 || compare(&git, PLAIN, style, out, err) < 0)
+	    run_import(&git, &import, err) < 0 ||
+	    compare(&git, &import, PLAIN, style, out, err) < 0)
 		return err_result(err);
-	return style == PATCH_EXACT ? compare(&git, ENCODED, style, out, err) : 0;
+	return style == PATCH_EXACT ? compare(&git, &import, ENCODED, style, out, err) : 0;
 }

@@ -1,0 +1,2 @@
+unit_tests += {'commits': [apply], 'holds': [apply], 'patch': [apply], 'write': [apply]}
+fuzz_targets += {'git_output': [apply], 'review': [apply]}
