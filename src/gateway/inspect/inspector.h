@@ -11,42 +11,18 @@
  */
 #pragma once
 
-#include "base/codec.h"
-#include "base/err.h"
-
-/* A rule that matches a connection's host and port. An empty list matches anything. */
-struct inspect_rule {
-	bool deny;
-	struct strv methods;
-	struct strv paths;
-	char *name; /* for refusals and the record, such as "api.example.org (policy.yaml:7)" */
-};
-
-struct inspect_target {
-	uint64_t connection; /* the gateway's number for it, repeated in reports */
-	char *host;          /* a name in lower case, or an address without brackets */
-	uint16_t port;
-	/* Every rule that matches, also those that would not inspect by themselves. */
-	struct inspect_rule *rules;
-	size_t rule_count;
-};
-
-void inspect_target_free(struct inspect_target *target);
-void inspect_target_put(struct buf *out, const struct inspect_target *target);
-/* Fills a zeroed `target`, which needs freeing even if the reader fails. */
-void inspect_target_read(struct reader *reader, struct inspect_target *target);
+#include "policy/network.h"
 
 /* The gateway's side. */
 
-#define INSPECT_TARGET_MAX (128 * KIB)
-
 /*
- * Hands over a connection, TLS or plain, of which no byte has been read. `guest_fd` is a stream
+ * Hands over an allowed connection, TLS or plain, of which no byte has been read, with those rules
+ * of `policy` that match it. `number` is the connection's in net_event. `guest_fd` is a stream
  * socket; close it afterwards. Yields the tether, which does not block: watch it for input, and
  * close it to cut the connection with all its upstream ones.
  */
-MUST_USE int inspector_hand_over(int link_fd, const struct inspect_target *target, int guest_fd,
-				 struct err *err);
+MUST_USE int inspector_hand_over(int link_fd, uint64_t number, const struct network_policy *policy,
+				 const struct destination *to, int guest_fd, struct err *err);
 
 enum tether_news {
 	TETHER_QUIET,
@@ -81,36 +57,14 @@ enum tether_packet {
 
 #define TETHER_PACKET_MAX (2 * KIB)
 
+/* A packet on the link: le64 number, the destination as a string, a network_policy. */
+#define HAND_OVER_MAX (128 * KIB)
+
 /*
- * The monitor's side: a stream of reports. It answers each with one byte, in order: 1 if the report
- * is on record, else 0. An allowed request goes nowhere before its 1.
+ * The monitor's side is a stream of reports, each a blob with one event (audit/event.h). It answers
+ * each NET_REQUEST with one byte, in order: 1 if that is on record, else 0. An allowed request goes
+ * nowhere before its 1.
  */
-
-enum inspect_verdict {
-	INSPECT_ALLOWED,
-	INSPECT_DENIED,   /* by a deny rule, so expected */
-	INSPECT_REFUSED,  /* no rule allows it, or it is malformed or names another host */
-	INSPECT_UPSTREAM, /* an allowed request failed, as when a certificate does not verify */
-	INSPECT_VERDICT_COUNT,
-};
-
-struct inspect_report {
-	uint64_t connection;
-	enum inspect_verdict verdict;
-	char *host;
-	uint16_t port;
-	char *method; /* this and the rest may be empty */
-	char *path;   /* without its query, which may hold secrets */
-	char *rule;
-	char *reason;
-};
-
-#define INSPECT_FIELD_MAX KIB /* longer strings are cut */
-
-void inspect_report_free(struct inspect_report *report);
-void inspect_report_put(struct buf *out, const struct inspect_report *report);
-/* Yields the size of the report that starts `in`, having filled `report`; 0 while incomplete. */
-MUST_USE int inspect_report_parse(struct span in, struct inspect_report *report, struct err *err);
 
 /* What the inspector is started with. */
 enum {
