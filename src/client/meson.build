@@ -2,6 +2,7 @@ client_needs = [base, jail, monitor_link, policy]
 client = declare_dependency(
   link_with: static_library(
     'client',
+    'choice.c',
     'examine.c',
     'invocation.c',
     'planning.c',

@@ -7,6 +7,22 @@
 
 const struct engine *const engines[] = { &engine_qemu, NULL };
 
+bool boundary_choose(enum tier tier, unsigned boundaries, enum boundary *chosen)
+{
+	static const enum boundary order[] = { BOUNDARY_SHARED_KERNEL, BOUNDARY_HARDWARE,
+					       BOUNDARY_USERSPACE_KERNEL, BOUNDARY_EMULATED };
+
+	if (tier != TIER_REVIEWED)
+		boundaries &= ~BOUNDARY_BIT(BOUNDARY_SHARED_KERNEL);
+	for (size_t i = 0; i < ARRAY_LEN(order); i++) {
+		if (boundaries & BOUNDARY_BIT(order[i])) {
+			*chosen = order[i];
+			return true;
+		}
+	}
+	return false;
+}
+
 int engine_find(const char *name, const struct engine **engine, struct err *err)
 {
 	AUTO(strv_free) struct strv names = { 0 };
@@ -29,7 +45,6 @@ void engine_plan_free(struct engine_plan *plan)
 	free(plan->engine);
 	free(plan->version);
 	free(plan->kernel);
-	free(plan->shortfall);
 	strv_free(&plan->details);
 	*plan = (struct engine_plan){ 0 };
 }
@@ -40,7 +55,6 @@ void engine_plan_put(struct buf *out, const struct engine_plan *plan)
 	put_string(out, plan->version);
 	put_string(out, plan->kernel);
 	put_u8(out, (uint8_t)plan->boundary);
-	put_string(out, plan->shortfall);
 	put_strv(out, &plan->details);
 }
 
@@ -50,7 +64,6 @@ void engine_plan_read(struct reader *reader, struct engine_plan *plan)
 	plan->version = read_string(reader);
 	plan->kernel = read_optional_string(reader);
 	plan->boundary = read_enum(reader, BOUNDARY_COUNT);
-	plan->shortfall = read_optional_string(reader);
 	read_strv(reader, &plan->details);
 }
 

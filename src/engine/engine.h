@@ -8,6 +8,8 @@
 #include "base/codec.h"
 #include "engine/findings.h"
 #include "policy/policy.h"
+#include "view/view.h"
+#include "wire/setup.h"
 
 /* Made by the launcher, and carried out by the monitor. */
 struct engine_plan {
@@ -15,7 +17,6 @@ struct engine_plan {
 	char *version;
 	char *kernel; /* the guest kernel's release, or NULL where it has none of its own */
 	enum boundary boundary;
-	char *shortfall;     /* unless the boundary is hardware: why, and how to mend it */
 	struct strv details; /* the engine's own, as NAME=VALUE */
 };
 
@@ -45,24 +46,39 @@ enum machine_news {
 
 struct engine {
 	const char *name;
+	unsigned boundaries; /* all that it can be, on a host that has what it needs */
+	bool mounts_view;    /* by itself, so that there is no file server */
+	/* Optional. ENOTSUP, with the cause and the remedy, if it cannot enforce this sandbox. */
+	int (*suits)(const struct policy *policy, const struct view *view, struct err *err);
 	/*
 	 * In the launcher: does all that is slow or needs the caller's environment, showing
-	 * progress unless `quiet`. Fills a zeroed `plan` with the strongest of the `accepted`
-	 * boundaries that works here; ENOTSUP if none does, with the cause and the remedy.
+	 * progress unless `quiet`. Fills a zeroed `plan`. ENOTSUP if it cannot be that `boundary`
+	 * here, with the cause and the remedy.
 	 */
-	int (*prepare)(const struct policy *policy, unsigned accepted, bool quiet,
+	int (*prepare)(const struct policy *policy, enum boundary boundary, bool quiet,
 		       struct engine_plan *plan, struct err *err);
 	/*
 	 * In the monitor: returns with a guest that is awake and waits for its setup. ESTALE if
 	 * what was prepared is gone or proved damaged, so that preparing again will help.
 	 */
-	int (*start)(const struct engine_plan *plan, struct machine *machine, struct err *err);
-	/* In the confined monitor. Neither blocks. */
+	int (*start)(const struct engine_plan *plan, const struct view *view,
+		     const struct guest_setup *setup, struct machine *machine, struct err *err);
+	/* In the confined monitor, for a machine with a control_fd. Neither blocks. */
 	enum machine_news (*news)(struct machine *machine);
 	void (*resume)(struct machine *machine);
 	/* For `cordon doctor`. It changes nothing. Yields the boundaries that it can offer. */
 	unsigned (*examine)(const struct policy *policy, struct findings *findings);
 };
+
+/* Turns a failure into the ENOTSUP that lets another engine be tried. */
+static inline int engine_unfit(struct err *err)
+{
+	err->code = ENOTSUP;
+	return -ENOTSUP;
+}
+
+/* The one of `boundaries` that a tier prefers; false if it may have none of them. */
+bool boundary_choose(enum tier tier, unsigned boundaries, enum boundary *chosen);
 
 /* In order of preference, and ended by NULL. */
 extern const struct engine *const engines[];

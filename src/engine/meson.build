@@ -1,4 +1,4 @@
-engine_needs = [base, jail, jansson, libsodium, policy, wire]
+engine_needs = [base, jail, jansson, libsodium, policy, view, wire]
 
 engine = declare_dependency(
   link_with: static_library(

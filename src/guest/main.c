@@ -97,8 +97,9 @@ static int on_setup(struct guest *guest, struct reader *reader, struct err *err)
 	if (guest->builder.fd < 0)
 		return guest->builder.fd;
 	loop_watch(&guest->loop, &guest->builder, EPOLLIN);
-	mux_attach(&guest->mux, &guest->files, STREAM_FILES, fd_take(&guest->vm.fuse_fd),
-		   STREAM_SENDS | STREAM_RECEIVES | STREAM_PACKETS);
+	if (guest->vm.fuse_fd >= 0)
+		mux_attach(&guest->mux, &guest->files, STREAM_FILES, fd_take(&guest->vm.fuse_fd),
+			   STREAM_SENDS | STREAM_RECEIVES | STREAM_PACKETS);
 	if (guest->setup.stage)
 		mux_attach(&guest->mux, &guest->changes, STREAM_CHANGES, fd_take(&ours),
 			   STREAM_SENDS | STREAM_RECEIVES);

@@ -106,9 +106,8 @@ static int start_machine(struct sandbox *sandbox, struct err *err)
 {
 	struct machine *machine = &sandbox->machine;
 
-	if (engine_find(sandbox->plan.engine.engine, &sandbox->engine, err) < 0)
-		return err_result(err);
-	if (sandbox->engine->start(&sandbox->plan.engine, machine, err) < 0) {
+	if (sandbox->engine->start(&sandbox->plan.engine, &sandbox->plan.view, &sandbox->plan.setup,
+				   machine, err) < 0) {
 		sandbox->outcome.stale = err->code == ESTALE;
 		return err_result(err);
 	}
@@ -131,13 +130,15 @@ int sandbox_start(struct sandbox *sandbox, struct err *err)
 	sandbox_schedule(sandbox);
 	if (loop_init(&sandbox->loop, err) < 0 || start_clocks(sandbox, err) < 0 ||
 	    (stage && start_stage(sandbox, &changes_fd, err) < 0) ||
-	    start_files(sandbox, &files_fd, err) < 0 || start_machine(sandbox, err) < 0 ||
-	    confine(&filter_monitor, NULL, 0, err) < 0)
+	    engine_find(sandbox->plan.engine.engine, &sandbox->engine, err) < 0 ||
+	    (!sandbox->engine->mounts_view && start_files(sandbox, &files_fd, err) < 0) ||
+	    start_machine(sandbox, err) < 0 || confine(&filter_monitor, NULL, 0, err) < 0)
 		return err_result(err);
 	watch_input(sandbox, &sandbox->client, sandbox->client.fd, client_on_packet);
 	guest_send_setup(sandbox);
-	mux_attach(&sandbox->mux, &sandbox->files, STREAM_FILES, fd_take(&files_fd),
-		   STREAM_SENDS | STREAM_RECEIVES);
+	if (files_fd >= 0)
+		mux_attach(&sandbox->mux, &sandbox->files, STREAM_FILES, fd_take(&files_fd),
+			   STREAM_SENDS | STREAM_RECEIVES);
 	if (stage)
 		mux_attach(&sandbox->mux, &sandbox->changes, STREAM_CHANGES, fd_take(&changes_fd),
 			   STREAM_SENDS | STREAM_RECEIVES);

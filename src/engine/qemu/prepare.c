@@ -221,31 +221,19 @@ static int gather(const struct policy *policy, struct parts *parts, struct err *
 	return 0;
 }
 
-int qemu_prepare(const struct policy *policy, unsigned accepted, bool quiet,
+int qemu_prepare(const struct policy *policy, enum boundary boundary, bool quiet,
 		 struct engine_plan *plan, struct err *err)
 {
 	AUTO(parts_free) struct parts parts = { .quiet = quiet };
-	bool may_emulate = accepted & BOUNDARY_BIT(BOUNDARY_EMULATED);
-	struct err no_kvm;
-	bool kvm;
+	bool kvm = boundary == BOUNDARY_HARDWARE;
 
 	if (cpu_describe(&parts.cpu, err) < 0)
 		return err_result(err);
-	kvm = accepted & BOUNDARY_BIT(BOUNDARY_HARDWARE);
-	if (kvm)
-		kvm = kvm_looks_usable(&parts.cpu, KVM_DEVICE, &no_kvm);
-	else
-		err_describe(&no_kvm, ENOTSUP, "QEMU offers only `hardware` and `emulated`");
-	if ((kvm || may_emulate) && gather(policy, &parts, err) < 0)
-		return err_result(err);
-	if (kvm && plan_on(&parts, BOUNDARY_HARDWARE, plan, &no_kvm) == 0)
-		return 0;
-	if (kvm && no_kvm.code != ENOEXEC)
-		return err_set(err, no_kvm.code, "%s", no_kvm.text);
-	if (!may_emulate)
-		return err_set(err, ENOTSUP, "%s", no_kvm.text);
-	if (plan_on(&parts, BOUNDARY_EMULATED, plan, err) < 0)
-		return err_result(err);
-	plan->shortfall = xstrdup(no_kvm.text);
+	if (kvm && !kvm_looks_usable(&parts.cpu, KVM_DEVICE, err))
+		return engine_unfit(err);
+	if (gather(policy, &parts, err) < 0)
+		return !parts.qemu && !policy->qemu ? engine_unfit(err) : err_result(err);
+	if (plan_on(&parts, boundary, plan, err) < 0)
+		return kvm && err->code == ENOEXEC ? engine_unfit(err) : err_result(err);
 	return 0;
 }

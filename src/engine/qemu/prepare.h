@@ -7,7 +7,7 @@
 MUST_USE int qemu_find(const struct policy *policy, char **path, struct err *err);
 
 /* As `prepare` in struct engine. */
-MUST_USE int qemu_prepare(const struct policy *policy, unsigned accepted, bool quiet,
+MUST_USE int qemu_prepare(const struct policy *policy, enum boundary boundary, bool quiet,
 			  struct engine_plan *plan, struct err *err);
 
 /* What qemu_prepare() put in the plan. Yields the template's path. Both borrow from `plan`. */

@@ -10,7 +10,8 @@
 #include "engine/qemu/snapshot.h"
 #include "engine/scratch.h"
 
-static int start(const struct engine_plan *plan, struct machine *machine, struct err *err)
+static int start(const struct engine_plan *plan, const struct view *view,
+		 const struct guest_setup *setup, struct machine *machine, struct err *err)
 {
 	struct hardware hardware;
 	const char *template = qemu_planned(plan, &hardware);
@@ -117,6 +118,7 @@ static unsigned examine(const struct policy *policy, struct findings *findings)
 
 const struct engine engine_qemu = {
 	.name = "qemu",
+	.boundaries = BOUNDARY_BIT(BOUNDARY_HARDWARE) | BOUNDARY_BIT(BOUNDARY_EMULATED),
 	.prepare = qemu_prepare,
 	.start = start,
 	.news = news,

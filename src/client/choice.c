@@ -1,0 +1,128 @@
+/* The choice of engine: the first boundary that the tier prefers, policy accepts and works here. */
+#include "base/alloc.h"
+#include "base/say.h"
+#include "client/planning.h"
+
+struct choice {
+	const struct policy *policy;
+	const struct engine *named; /* by --engine */
+	bool quiet;
+	struct strv obstacles; /* why not each engine that was passed over, with the remedy */
+};
+
+static void choice_free(struct choice *choice)
+{
+	strv_free(&choice->obstacles);
+}
+
+static char *boundary_names(unsigned boundaries, const char *separator)
+{
+	AUTO(strv_free) struct strv names = { 0 };
+
+	for (unsigned boundary = BOUNDARY_COUNT; boundary-- > 0;)
+		if (boundaries & BOUNDARY_BIT(boundary))
+			strv_add(&names, boundary_name(boundary));
+	return strv_join(&names, separator);
+}
+
+/* ENOTSUP if no engine can be this boundary. */
+static int try_boundary(struct choice *choice, enum boundary boundary, struct sandbox_plan *plan,
+			struct err *err)
+{
+	for (size_t i = 0; engines[i]; i++) {
+		const struct engine *engine = engines[i];
+
+		if (!(engine->boundaries & BOUNDARY_BIT(boundary)) ||
+		    (choice->named && choice->named != engine))
+			continue;
+
+		int r = engine->prepare(choice->policy, boundary, choice->quiet, &plan->engine,
+					err);
+
+		if (r == 0 && engine->suits)
+			r = engine->suits(choice->policy, &plan->view, err);
+		if (r < 0)
+			engine_plan_free(&plan->engine);
+		if (r != -ENOTSUP)
+			return r;
+		if (!strv_contains(&choice->obstacles, err->text))
+			strv_add(&choice->obstacles, err->text);
+	}
+	return -ENOTSUP;
+}
+
+/* What would let a refused sandbox run, beside mending an obstacle. */
+static char *describe_way_out(const struct choice *choice, unsigned accepted)
+{
+	unsigned offered =
+		choice->named ? choice->named->boundaries : BOUNDARY_BIT(BOUNDARY_EMULATED);
+	unsigned lacking = offered & ~accepted;
+	AUTO_FREE char *names = boundary_names(lacking, " or ");
+	AUTO_FREE char *wider = boundary_names(accepted | lacking, ", ");
+
+	if (lacking == BOUNDARY_BIT(BOUNDARY_SHARED_KERNEL) &&
+	    choice->policy->tier != TIER_REVIEWED)
+		return xstrdup(
+			". Only reviewed code may share the host's kernel: leave out --engine, or give --tier reviewed if that is what it is");
+	if (!lacking)
+		return xstrdup(choice->named ? ". Without --engine, Cordon tries the others" : "");
+	return xasprintf(". To accept %s, put `boundaries: {%s: [%s]}` in your policy", names,
+			 tier_name(choice->policy->tier), wider);
+}
+
+static int refuse(struct choice *choice, unsigned accepted, struct err *err)
+{
+	const char *tier = tier_name(choice->policy->tier);
+	AUTO_FREE char *key = xasprintf("boundaries.%s", tier);
+	AUTO_FREE char *names = boundary_names(accepted, ", ");
+	AUTO_FREE char *way_out = describe_way_out(choice, accepted);
+
+	if (choice->named && !choice->obstacles.len) {
+		AUTO_FREE char *offered = boundary_names(choice->named->boundaries, " or ");
+
+		strv_addf(&choice->obstacles, "the boundary of the engine %s is %s",
+			  choice->named->name, offered);
+	}
+
+	AUTO_FREE char *obstacles = strv_join(&choice->obstacles, ". Also, ");
+
+	if (choice->named && !(choice->named->boundaries & ~accepted))
+		return err_set(err, ENOTSUP, "%s%s", obstacles, way_out);
+	return err_set(err, ENOTSUP, "the tier %s accepts only %s (%s), but %s%s", tier, names,
+		       policy_origin(choice->policy, key) ?: "its default", obstacles, way_out);
+}
+
+static void give_notice(const struct choice *choice, const struct engine_plan *plan)
+{
+	AUTO_FREE char *obstacles = strv_join(&choice->obstacles, ". Also, ");
+
+	say("the boundary is %s, not hardware: %s. To accept that, give --engine %s or set `boundaries` in your policy",
+	    boundary_name(plan->boundary),
+	    *obstacles
+		    ? obstacles
+		    : "it is the first choice for reviewed code; --tier agent has a stronger one",
+	    plan->engine);
+}
+
+int plan_engine(const struct sandbox_request *request, const struct policy *policy,
+		struct sandbox_plan *plan, struct err *err)
+{
+	AUTO(choice_free) struct choice choice = { policy, .quiet = request->quiet };
+	unsigned accepted = policy->boundaries[policy->tier];
+	enum boundary boundary;
+	int r = -ENOTSUP;
+
+	engine_plan_free(&plan->engine);
+	if (request->engine && engine_find(request->engine, &choice.named, err) < 0)
+		return err_result(err);
+	for (unsigned left = accepted;
+	     r == -ENOTSUP && boundary_choose(policy->tier, left, &boundary);
+	     left &= ~BOUNDARY_BIT(boundary))
+		r = try_boundary(&choice, boundary, plan, err);
+	if (r < 0)
+		return r == -ENOTSUP ? refuse(&choice, accepted, err) : r;
+	if (plan->engine.boundary != BOUNDARY_HARDWARE && !choice.named &&
+	    !policy->boundaries_set[policy->tier])
+		give_notice(&choice, &plan->engine);
+	return 0;
+}
