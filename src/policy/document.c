@@ -48,6 +48,8 @@ static int describe_failure(struct parser *parser, struct err *err)
 {
 	const yaml_parser_t *yaml = &parser->yaml;
 	const char *problem = yaml->problem ? yaml->problem : "out of memory";
+	/* Text from a web page has these. They are invisible, and libyaml fails on a later line. */
+	const uint8_t *pasted = memmem(parser->text.data, parser->text.len, ":\xc2\xa0", 3);
 
 	/* libyaml reads ahead, so the fault may lie beyond the current key. */
 	parser->key = NULL;
@@ -56,6 +58,10 @@ static int describe_failure(struct parser *parser, struct err *err)
 		return err_set(err, EINVAL, "%s; save the file as UTF-8 text", problem);
 	}
 	parser->line = yaml->problem_mark.line + 1;
+	if (pasted && line_at(parser->text, (size_t)(pasted - parser->text.data)) <= parser->line) {
+		parser->line = line_at(parser->text, (size_t)(pasted - parser->text.data));
+		return err_set(err, EINVAL, "a no-break space follows the colon; type a plain one");
+	}
 	if (!yaml->context)
 		return err_set(err, EINVAL, "not valid YAML: %s", problem);
 	if (strstr(yaml->context, "alias") || strstr(yaml->context, "anchor") ||

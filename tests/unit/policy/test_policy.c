@@ -204,6 +204,7 @@ static void errors_name_file_line_and_key(void **state)
 		{ "boundaries: {adversarial: [shared-kernel]}", "only the reviewed tier" },
 		{ "boundaries: {agent: [hardwear]}", "'hardwear' is not a boundary" },
 		{ "engines: {qemu: {kernel: k}}", "engines.qemu.kernel: 'k' is not an absolute" },
+		{ "cpus:\xc2\xa0 1\ntier: agent", "p:1: a no-break space" },
 		{ "files:\n\thide: []", "indent with spaces, not tabs" },
 		{ "cpus: 1\ndisk: '1G\n", "from line 2" },
 		{ "cpus: 1\n# caf\xe9 noir\n", "p:2: invalid trailing UTF-8 octet; save the file" },
