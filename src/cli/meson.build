@@ -9,6 +9,7 @@ cli_sources = files(
   'discard.c',
   'doctor.c',
   'main.c',
+  'policy_flags.c',
   'report.c',
   'result.c',
   'run.c',

@@ -60,7 +60,9 @@ static int take_option(const struct command_spec *spec, char *const *args, struc
 	if (!value || !*value || (!equals && text_after(value, "--")))
 		return err_set(err, EINVAL, "%s needs a value: %s %s", typed, typed,
 			       option->argument);
-	if (option->values)
+	if (option->named)
+		strv_addf(option->values, "%s=%s", option->name, value);
+	else if (option->values)
 		strv_add(option->values, value);
 	else
 		*option->value = value;

@@ -12,6 +12,7 @@ struct option_spec {
 	bool *flag;
 	const char **value; /* the last one given counts */
 	struct strv *values;
+	bool named; /* `values` gets NAME=VALUE, so that options can share it */
 };
 
 struct command_spec {

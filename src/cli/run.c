@@ -6,7 +6,7 @@
 #include "base/say.h"
 #include "changes/set.h"
 #include "cli/commands.h"
-#include "cli/options.h"
+#include "cli/policy_flags.h"
 #include "cli/result.h"
 #include "client/invocation.h"
 #include "client/planning.h"
@@ -18,7 +18,7 @@
 struct run {
 	/* As typed. */
 	struct sandbox_request request;
-	const char *tier, *lifetime, *cpus, *memory, *disk, *result_path;
+	const char *result_path;
 	struct strv env, argv;
 
 	char *id;
@@ -30,7 +30,7 @@ struct run {
 
 static void run_free(struct run *run)
 {
-	strv_free(&run->request.read_only);
+	policy_request_free(&run->request.policy);
 	strv_free(&run->env);
 	strv_free(&run->argv);
 	free(run->id);
@@ -43,23 +43,11 @@ static int parse(char *const *args, struct run *run, struct err *err)
 {
 	struct sandbox_request *request = &run->request;
 	const struct option_spec options[] = {
-		{ "tier", "TIER", "reviewed, agent (the default) or adversarial",
-		  .value = &run->tier },
-		{ "engine", "NAME", "qemu", .value = &request->engine },
-		{ "workspace", "DIR", "default: the enclosing git work tree, else this directory",
-		  .value = &request->workspace },
-		{ "changes", "MODE", "stage (the default) or discard", .value = &request->changes },
 		{ "from", "ID", "start on top of an earlier run's staged changes",
 		  .value = &request->from },
-		{ "ro", "PATH", "a further file or directory, read-only; may be repeated",
-		  .values = &request->read_only },
 		{ "env", "K=V", "set a variable, or with K alone pass yours on; may be repeated",
 		  .values = &run->env },
 		{ "user", "USER", "NAME, UID or UID:GID; default: you", .value = &request->user },
-		{ "lifetime", "TIME", "default: 1h; time asleep counts", .value = &run->lifetime },
-		{ "cpus", "N", "default: the host's, up to 4", .value = &run->cpus },
-		{ "memory", "SIZE", "default: 2G", .value = &run->memory },
-		{ "disk", "SIZE", "default: 8G", .value = &run->disk },
 		{ "result", "FILE", "write what ran and how it ended, as JSON",
 		  .value = &run->result_path },
 		{ "quiet", NULL, "no progress and no summary of changes", .flag = &request->quiet },
@@ -81,7 +69,7 @@ static int parse(char *const *args, struct run *run, struct err *err)
 		.operands_max = SIZE_MAX,
 		.takes_command = true,
 	};
-	int r = options_parse(&spec, args, &run->argv, err);
+	int r = policy_flags_parse(&spec, args, &request->policy, &run->argv, err);
 
 	if (r == OPTIONS_PARSED && run->argv.len == 0)
 		return err_set(err, EINVAL, "run needs a command, as in `cordon run -- make test`");
@@ -90,17 +78,8 @@ static int parse(char *const *args, struct run *run, struct err *err)
 
 static int settle_policy(struct run *run, struct err *err)
 {
-	const char *const flags[][2] = { { "tier", run->tier },
-					 { "lifetime", run->lifetime },
-					 { "cpus", run->cpus },
-					 { "memory", run->memory },
-					 { "disk", run->disk } };
-
-	if (policy_load(&run->policy, err) < 0)
+	if (policy_settle(&run->request.policy, &run->policy, err) < 0)
 		return err_result(err);
-	for (size_t i = 0; i < ARRAY_LEN(flags); i++)
-		if (flags[i][1] && policy_set(&run->policy, flags[i][0], flags[i][1], err) < 0)
-			return err_result(err);
 	run->result.tier = tier_name(run->policy.tier);
 	return 0;
 }
@@ -172,7 +151,6 @@ int command_run(char *const *args, struct err *err)
 		return 0;
 	if (run.result_path && (result_fd = result_open(run.result_path, err)) < 0)
 		return result_fd;
-	policy_init(&run.policy);
 	run.result.id = run.id;
 	run.result.plan = &run.plan;
 	if (r < 0 || plan(&run, &refusal) < 0)

@@ -113,7 +113,7 @@ int plan_engine(const struct sandbox_request *request, const struct policy *poli
 	int r = -ENOTSUP;
 
 	engine_plan_free(&plan->engine);
-	if (request->engine && engine_find(request->engine, &choice.named, err) < 0)
+	if (policy->engine && engine_find(policy->engine, &choice.named, err) < 0)
 		return err_result(err);
 	for (unsigned left = accepted;
 	     r == -ENOTSUP && boundary_choose(policy->tier, left, &boundary);

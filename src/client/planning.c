@@ -2,22 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/say.h"
-#include "base/text.h"
 #include "view/plan.h"
-
-static int choose_changes(const struct sandbox_request *request, bool *stage, struct err *err)
-{
-	const char *mode = request->changes ?: "stage";
-
-	*stage = text_equal(mode, "stage");
-	if (text_equal(mode, "live"))
-		return err_set(
-			err, EINVAL,
-			"this Cordon cannot do --changes live; use stage, then `cordon apply`");
-	if (!*stage && !text_equal(mode, "discard"))
-		return err_set(err, EINVAL, "--changes is stage or discard, not '%s'", mode);
-	return 0;
-}
 
 static int plan_stage(const struct sandbox_request *request, const struct policy *policy,
 		      const char *id, struct sandbox_plan *plan, struct err *err)
@@ -41,18 +26,21 @@ int plan_sandbox(const struct sandbox_request *request, const struct policy *pol
 		 struct sandbox_plan *plan, struct err *err)
 {
 	const struct view_request view = {
-		.workspace = request->workspace,
-		.read_only = &request->read_only,
+		.workspace = request->policy.workspace,
+		.read_only = &policy->read_only,
 		.hide = &policy->hide,
 		.hide_secrets = policy->tier != TIER_REVIEWED,
 		.user = request->user,
 	};
 	AUTO(strv_free) struct strv notices = { 0 };
 	const struct engine *engine;
-	bool stage;
+	bool stage = policy->changes == CHANGES_STAGE;
 
-	if (choose_changes(request, &stage, err) < 0 ||
-	    (request->engine && engine_find(request->engine, &engine, err) < 0))
+	if (policy->changes == CHANGES_LIVE)
+		return err_set(
+			err, EINVAL,
+			"this Cordon cannot do --changes live; use stage, then `cordon apply`");
+	if (policy->engine && engine_find(policy->engine, &engine, err) < 0)
 		return err_result(err);
 	plan->lifetime_ms = policy->lifetime_ms;
 	plan->setup.hostname = xasprintf("cordon-%s", id);

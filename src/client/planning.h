@@ -1,16 +1,14 @@
 /* From what the caller asked for to the plan of a sandbox. */
 #pragma once
 
+#include "client/policy_load.h"
 #include "monitor/plan.h"
 
 /* As typed. NULL or empty where nothing was. */
 struct sandbox_request {
-	const char *engine;
-	const char *workspace;
+	struct policy_request policy;
 	const char *user;
-	const char *changes;
 	const char *from;
-	struct strv read_only;
 	bool quiet;
 };
 

@@ -1,15 +1,35 @@
-/* The policy files of this machine and this user. */
+/* The one way from a request, and the policy files of this machine, to the policy in force. */
 #pragma once
 
 #include "policy/policy.h"
+#include "policy/provenance.h"
 
 #define POLICY_ORGANISATION_PATH "/etc/cordon/policy.yaml"
+#define POLICY_PROJECT_NAME "cordon.yaml"
+
+/* As typed. A zeroed request is that of a command line with no options. */
+struct policy_request {
+	const char *workspace; /* NULL for the enclosing work tree, else the current directory */
+	struct strv files;     /* --policy */
+	struct strv profiles;
+	struct strv flags; /* NAME=VALUE for each --NAME VALUE that the table of keys has */
+	struct provenance provenance;
+};
+
+void policy_request_free(struct policy_request *request);
+
+/*
+ * Fills a zeroed `policy` from all layers. A failure is a refusal, after which the policy is fit
+ * only to be freed. It is EPERM or ENOKEY where the request was understood but is not permitted.
+ */
+MUST_USE int policy_settle(const struct policy_request *request, struct policy *policy,
+			   struct err *err);
+
+/*
+ * For commands that have no workspace: lays only the organisation's file and the user's over a
+ * policy from policy_init(). A missing file adds nothing; one that cannot be read is a failure.
+ */
+MUST_USE int policy_load(struct policy *policy, struct err *err);
 
 /* The user's file, normally ~/.config/cordon/policy.yaml. It may not exist. */
 MUST_USE int policy_user_path(char **path, struct err *err);
-
-/*
- * Lays the organisation's file and then the user's over a policy from policy_init().
- * A missing file adds nothing; one that cannot be read is a failure.
- */
-MUST_USE int policy_load(struct policy *policy, struct err *err);

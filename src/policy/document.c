@@ -2,10 +2,12 @@
  * tree. */
 #include "policy/document.h"
 
+#include <ctype.h>
 #include <strings.h>
 #include <yaml.h>
 
 #include "base/alloc.h"
+#include "base/strv.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -194,4 +196,44 @@ int document_parse(const char *name, struct span text, struct node *root, struct
 	if (parser.key)
 		err_prepend(err, "%s", parser.key);
 	return err_wrap(err, "%s:%zu", name, parser.line);
+}
+
+int document_key_find(const char *word, const char *const *keys, struct err *err)
+{
+	AUTO(strv_free) struct strv all = { 0 };
+
+	for (int i = 0; keys[i]; i++)
+		if (strcasecmp(word, keys[i]) == 0)
+			return i;
+
+	const char *nearest = text_nearest(word, keys);
+
+	if (nearest)
+		return err_set(err, EINVAL, "unknown key; did you mean '%s'?", nearest);
+	strv_add_array(&all, keys);
+
+	AUTO_FREE char *list = strv_join(&all, ", ");
+
+	return err_set(err, EINVAL, "unknown key; %sthe keys here are %s",
+		       strchr(word, '.') ? "nest keys instead of joining them with dots; " : "",
+		       list);
+}
+
+void document_quote(struct buf *out, const char *text)
+{
+	bool plain = *text && !text_equal(text, "-") && strcasecmp(text, "null") != 0;
+
+	for (const char *at = text; *at; at++)
+		plain &= isalnum((unsigned char)*at) || strchr("/._-", *at);
+	if (plain) {
+		buf_add_text(out, text);
+		return;
+	}
+	buf_add_text(out, "\"");
+	for (const char *at = text; *at; at++)
+		if ((unsigned char)*at < ' ' || *at == 0x7f)
+			buf_printf(out, "\\x%02x", (unsigned)*at);
+		else
+			buf_printf(out, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
+	buf_add_text(out, "\"");
 }

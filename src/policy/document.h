@@ -31,3 +31,9 @@ void node_free(struct node *node);
  * Refuses aliases, anchors, tags and a second document. Errors begin "NAME:LINE: ".
  */
 MUST_USE int document_parse(const char *name, struct span text, struct node *root, struct err *err);
+
+/* The index of a mapping's key among `keys`, which end with NULL. Letter case does not matter. */
+MUST_USE int document_key_find(const char *word, const char *const *keys, struct err *err);
+
+/* Appends `text` as a YAML scalar that can stand in a flow list, in quotes where it needs them. */
+void document_quote(struct buf *out, const char *text);

@@ -1,143 +1,71 @@
-/* Checks single values from policy files and flags. A new key is a new row of the table. */
+/* A new key is a row here, a field of struct policy, and a property in the JSON Schema. */
 #include "policy/keys.h"
 
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
-
-#include "base/alloc.h"
 #include "base/text.h"
-#include "base/units.h"
-#include "policy/glob.h"
+#include "policy/policy.h"
 
 #define SECOND_MS ((uint64_t)1000)
 #define DAY_MS (86400 * SECOND_MS)
 
-static int take_version(struct policy *policy, const struct policy_key *key, const char *value,
-			size_t index, struct err *err)
-{
-	if (!text_equal(value, "1"))
-		return err_set(err, EINVAL, "this Cordon reads version 1, not '%s'", value);
-	return 0;
-}
-
-static int take_tier(struct policy *policy, const struct policy_key *key, const char *value,
-		     size_t index, struct err *err)
-{
-	return tier_parse(value, &policy->tier, err);
-}
-
-static int take_boundary(struct policy *policy, const struct policy_key *key, const char *value,
-			 size_t index, struct err *err)
-{
-	enum boundary boundary;
-
-	if (boundary_parse(value, &boundary, err) < 0)
-		return err_result(err);
-	if (boundary == BOUNDARY_SHARED_KERNEL && key->tier != TIER_REVIEWED)
-		return err_set(err, EINVAL,
-			       "only the reviewed tier may share the host's kernel; remove '%s'",
-			       value);
-	if (index == 0)
-		policy->boundaries[key->tier] = 0;
-	policy->boundaries[key->tier] |= BOUNDARY_BIT(boundary);
-	policy->boundaries_set[key->tier] = true;
-	return 0;
-}
-
-static struct unit_text format_count(uint64_t count)
-{
-	struct unit_text out;
-
-	snprintf(out.text, sizeof(out.text), "%" PRIu64, count);
-	return out;
-}
-
-static int take_number(struct policy *policy, const struct policy_key *key, const char *value,
-		       int (*parse)(const char *text, uint64_t *number, struct err *err),
-		       struct unit_text (*format)(uint64_t number), struct err *err)
-{
-	uint64_t *field = policy_field(policy, key);
-	uint64_t number;
-
-	if (parse(value, &number, err) < 0)
-		return err_result(err);
-	if (number < key->min || number > key->max)
-		return err_set(err, ERANGE, "'%s' is out of range; give %s to %s", value,
-			       format(key->min).text, format(key->max).text);
-	*field = number;
-	return 0;
-}
-
-static int take_count(struct policy *policy, const struct policy_key *key, const char *value,
-		      size_t index, struct err *err)
-{
-	return take_number(policy, key, value, parse_count, format_count, err);
-}
-
-static int take_size(struct policy *policy, const struct policy_key *key, const char *value,
-		     size_t index, struct err *err)
-{
-	return take_number(policy, key, value, parse_size, format_size, err);
-}
-
-static int take_duration(struct policy *policy, const struct policy_key *key, const char *value,
-			 size_t index, struct err *err)
-{
-	return take_number(policy, key, value, parse_duration, format_duration, err);
-}
-
-static int take_path(struct policy *policy, const struct policy_key *key, const char *value,
-		     size_t index, struct err *err)
-{
-	char **field = policy_field(policy, key);
-
-	if (strlen(value) >= PATH_MAX)
-		return err_set(err, ENAMETOOLONG, "the path is longer than the limit of %d bytes",
-			       PATH_MAX - 1);
-	if (value[0] != '/')
-		return err_set(err, EINVAL, "'%s' is not an absolute path; start it with /", value);
-	free(*field);
-	*field = xstrdup(value);
-	return 0;
-}
-
-/* Git passes over a pattern that can match nothing. Here that would leave a secret in view. */
-static int take_glob(struct policy *policy, const struct policy_key *key, const char *value,
-		     size_t index, struct err *err)
-{
-	AUTO(globs_free) struct globs globs = { 0 };
-
-	globs_add(&globs, value);
-	if (globs.len == 0 || strchr(value, '\n'))
-		return err_set(
-			err, EINVAL,
-			"'%s' is not one gitignore pattern; put \\ before a literal #, [ or \\",
-			value);
-	if (text_after(value, "./") || text_after(value, "../") || text_after(value, "~/"))
-		return err_set(
-			err, EINVAL,
-			"'%s' would match nothing; patterns start at the workspace, which is /",
-			value);
-	strv_add(policy_field(policy, key), value);
-	return 0;
-}
-
 #define FIELD(member) offsetof(struct policy, member)
+#define CHOICES(...) .choices = ((const char *const[]){ __VA_ARGS__, NULL })
+#define FLAG(name, operand, text) .flag = (name), .argument = (operand), .help = (text)
+#define LIMIT(least, most) .min = (least), .max = (most), .needs_no_trust = true, .is_limit = true
 
 const struct policy_key policy_keys[] = {
-	{ "version", KEY_SCALAR, take_version },
-	{ "tier", KEY_SCALAR, take_tier },
-	{ "boundaries.reviewed", KEY_SET, take_boundary, .tier = TIER_REVIEWED },
-	{ "boundaries.agent", KEY_SET, take_boundary, .tier = TIER_AGENT },
-	{ "boundaries.adversarial", KEY_SET, take_boundary, .tier = TIER_ADVERSARIAL },
-	{ "lifetime", KEY_SCALAR, take_duration, FIELD(lifetime_ms), SECOND_MS, 30 * DAY_MS },
-	{ "cpus", KEY_SCALAR, take_count, FIELD(cpus), 1, 64 },
-	{ "memory", KEY_SCALAR, take_size, FIELD(memory), 128 * MIB, 1024 * GIB },
-	{ "disk", KEY_SCALAR, take_size, FIELD(disk), 64 * MIB, 4096 * GIB },
-	{ "files.hide", KEY_LIST, take_glob, FIELD(hide) },
-	{ "engines.qemu.binary", KEY_SCALAR, take_path, FIELD(qemu) },
-	{ "engines.qemu.kernel", KEY_SCALAR, take_path, FIELD(kernel) },
-	{ "engines.qemu.modules", KEY_SCALAR, take_path, FIELD(kernel_modules) },
+	{ "tier", KEY_SCALAR, &type_choice, FIELD(tier), value_at_least, "agent",
+	  .choices = tier_names, .needs_no_trust = true,
+	  FLAG("tier", "TIER", "reviewed, agent (the default) or adversarial") },
+	{ "boundaries.reviewed", KEY_SET, &type_boundary, FIELD(boundaries[TIER_REVIEWED]),
+	  value_same, "hardware userspace-kernel emulated shared-kernel" },
+	{ "boundaries.agent", KEY_SET, &type_own_kernel, FIELD(boundaries[TIER_AGENT]), value_same,
+	  "hardware userspace-kernel emulated" },
+	{ "boundaries.adversarial", KEY_SET, &type_own_kernel, FIELD(boundaries[TIER_ADVERSARIAL]),
+	  value_same, "hardware" },
+	{ "engine", KEY_SCALAR, &type_name, FIELD(engine), value_same,
+	  CHOICES("firecracker", "qemu", "gvisor", "container"),
+	  FLAG("engine", "NAME", "qemu, gvisor or container; default: chosen by tier") },
+	{ "reviewed_refs", KEY_SET, &type_refs, FIELD(reviewed_refs), value_same },
+	{ "lifetime", KEY_SCALAR, &type_duration, FIELD(lifetime_ms), value_at_most, "1h",
+	  LIMIT(SECOND_MS, 30 * DAY_MS),
+	  FLAG("lifetime", "TIME", "default: 1h; time asleep counts") },
+	{ "cpus", KEY_SCALAR, &type_count, FIELD(cpus), value_at_most, "4", LIMIT(1, 64),
+	  FLAG("cpus", "N", "default: the host's, up to 4") },
+	{ "memory", KEY_SCALAR, &type_size, FIELD(memory), value_at_most, "2G",
+	  LIMIT(128 * MIB, 1024 * GIB), FLAG("memory", "SIZE", "default: 2G") },
+	{ "disk", KEY_SCALAR, &type_size, FIELD(disk), value_at_most, "8G",
+	  LIMIT(64 * MIB, 4096 * GIB), FLAG("disk", "SIZE", "default: 8G") },
+	{ "changes", KEY_SCALAR, &type_choice, FIELD(changes), value_at_most, "stage",
+	  CHOICES("discard", "stage", "live"),
+	  FLAG("changes", "MODE", "stage (the default), live or discard") },
+	{ "files.hide", KEY_DENIES, &type_globs, FIELD(hide), .needs_no_trust = true },
+	{ "files.read_only", KEY_LIST, &type_paths, FIELD(read_only), value_beneath,
+	  FLAG("ro", "PATH", "a further file or directory, read-only; may be repeated") },
+	{ "on_incident", KEY_SCALAR, &type_on_incident, FIELD(on_incident), value_responds, "log",
+	  CHOICES("log", "stop") },
+	{ "record.retention", KEY_SCALAR, &type_duration, FIELD(record_retention_ms),
+	  value_at_least, "90d", .min = SECOND_MS, .max = 36500 * DAY_MS },
+	{ "record.forward", KEY_SCALAR, &type_choice, FIELD(record_forward), value_responds, "none",
+	  CHOICES("none", "syslog", "journald") },
+	{ "engines.qemu.binary", KEY_SCALAR, &type_path, FIELD(qemu), value_same },
+	{ "engines.qemu.kernel", KEY_SCALAR, &type_path, FIELD(kernel), value_same },
+	{ "engines.qemu.modules", KEY_SCALAR, &type_path, FIELD(kernel_modules), value_same },
+	{ "engines.gvisor.binary", KEY_SCALAR, &type_path, FIELD(runsc), value_same },
 	{ 0 },
 };
+
+const struct policy_key *policy_key_named(const char *name)
+{
+	for (const struct policy_key *key = policy_keys; key->name; key++)
+		if (text_equal(key->name, name))
+			return key;
+	return NULL;
+}
+
+const struct policy_key *policy_key_of_flag(const char *flag)
+{
+	for (const struct policy_key *key = policy_keys; key->name; key++)
+		if (key->flag && text_equal(key->flag, flag))
+			return key;
+	return NULL;
+}

@@ -2,6 +2,7 @@ policy = declare_dependency(
   link_with: static_library(
     'policy',
     'document.c',
+    'file.c',
     'glob.c',
     'keys.c',
     'network.c',
@@ -9,8 +10,10 @@ policy = declare_dependency(
     'network_codec.c',
     'network_rule.c',
     'policy.c',
+    'provenance.c',
     'sensitive.c',
     'tier.c',
+    'value.c',
     dependencies: libyaml,
   ),
   dependencies: [base, libyaml],

@@ -1,224 +1,375 @@
-/* Walks a policy file along the table of keys, and remembers where each value came from. */
+/* Merges layers. Every value comes into force through lay(), which checks it against ceilings. */
 #include "policy/policy.h"
 
-#include <ctype.h>
+#include <strings.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "policy/document.h"
-#include "policy/keys.h"
+#include "policy/layers.h"
 
-/* One file on its way into a policy. */
-struct layer {
-	struct policy *policy;
-	const char *name;
-	struct map seen; /* each full key, to its node */
+struct layers {
+	struct policy_host host;
+	struct policy_file **files; /* they own every value; a flag or a default is a file too */
+	size_t file_count;
+	const struct fragment **ceilings;
+	size_t ceiling_count;
+	struct in_force in_force[]; /* for each key */
 };
 
-void policy_init(struct policy *policy)
+static struct in_force *force_of(const struct policy *policy, const struct policy_key *key)
 {
-	unsigned own_kernel = BOUNDARY_BIT(BOUNDARY_HARDWARE) |
-			      BOUNDARY_BIT(BOUNDARY_USERSPACE_KERNEL) |
-			      BOUNDARY_BIT(BOUNDARY_EMULATED);
-
-	*policy = (struct policy){
-		.tier = TIER_AGENT,
-		.boundaries[TIER_REVIEWED] = own_kernel | BOUNDARY_BIT(BOUNDARY_SHARED_KERNEL),
-		.boundaries[TIER_AGENT] = own_kernel,
-		.boundaries[TIER_ADVERSARIAL] = BOUNDARY_BIT(BOUNDARY_HARDWARE),
-		.lifetime_ms = (uint64_t)60 * 60 * 1000,
-		.memory = 2 * GIB,
-		.disk = 8 * GIB,
-	};
+	return &policy->layers->in_force[key - policy_keys];
 }
 
-void policy_free(struct policy *policy)
+const struct in_force *policy_in_force(const struct policy *policy, const struct policy_key *key)
 {
-	strv_free(&policy->hide);
-	free(policy->kernel);
-	free(policy->kernel_modules);
-	free(policy->qemu);
-	map_clear(&policy->origins, free);
-	*policy = (struct policy){ 0 };
+	return force_of(policy, key);
 }
 
-static char *item_name(const char *key, size_t index)
+const struct fragment *policy_ceiling(const struct policy *policy, size_t index)
 {
-	return xasprintf("%s[%zu]", key, index);
+	return index < policy->layers->ceiling_count ? policy->layers->ceilings[index] : NULL;
 }
 
 const char *policy_origin(const struct policy *policy, const char *key)
 {
-	return map_get(&policy->origins, key);
+	const struct policy_key *row = policy_key_named(key);
+
+	CHECK(row);
+	return force_of(policy, row)->origin;
 }
 
 const char *policy_item_origin(const struct policy *policy, const char *key, size_t index)
 {
-	AUTO_FREE char *name = item_name(key, index);
+	const struct policy_key *row = policy_key_named(key);
 
-	return policy_origin(policy, name);
+	CHECK(row && index < force_of(policy, row)->count);
+	return force_of(policy, row)->values[index]->origin;
 }
 
-static void note_origin(struct layer *layer, const char *name, const struct node *node)
+static struct policy_file *new_file(struct policy *policy)
 {
-	free(map_put(&layer->policy->origins, name, xasprintf("%s:%zu", layer->name, node->line)));
+	struct layers *layers = policy->layers;
+
+	return *ARRAY_PUSH(layers->files, layers->file_count) =
+		       xcalloc(1, sizeof(struct policy_file));
 }
 
-static const struct policy_key *find_key(const char *name)
+static void clear(struct policy *policy, const struct policy_key *key)
 {
+	struct in_force *force = force_of(policy, key);
+
+	if (key->type->clear)
+		key->type->clear((char *)policy + key->offset);
+	free(force->values);
+	*force = (struct in_force){ 0 };
+}
+
+static void store(struct policy *policy, const struct setting *setting)
+{
+	const struct policy_key *key = setting->key;
+	struct in_force *force = force_of(policy, key);
+
+	if (!key_accumulates(key))
+		clear(policy, key);
+	force->origin = setting->origin;
+	for (size_t i = 0; i < setting->count; i++) {
+		*ARRAY_PUSH(force->values, force->count) = &setting->values[i];
+		key->type->store((char *)policy + key->offset, &setting->values[i]);
+	}
+	for (enum tier tier = 0; tier < TIER_COUNT; tier++)
+		if ((char *)policy + key->offset == (char *)&policy->boundaries[tier])
+			policy->boundaries_set[tier] = setting->origin;
+}
+
+void policy_set_default(struct policy *policy, const char *key, const char *text)
+{
+	const struct policy_key *row = policy_key_named(key);
+	struct setting *setting = fragment_add(&new_file(policy)->body, row, NULL);
+	AUTO(strv_free) struct strv words = { 0 };
+	struct err err;
+
+	CHECK(row);
+	strv_split(&words, text, " ");
+	for (size_t i = 0; i < words.len; i++)
+		CHECK(row->type->parse(row, words.items[i], setting_add(setting, NULL), &err) == 0);
+	store(policy, setting);
+}
+
+void policy_set_host(struct policy *policy, const struct policy_host *host)
+{
+	policy->layers->host = *host;
+}
+
+void policy_init(struct policy *policy)
+{
+	size_t key_count = 0;
+
+	while (policy_keys[key_count].name)
+		key_count++;
+	*policy = (struct policy){
+		.layers = xcalloc(1, sizeof(struct layers) + key_count * sizeof(struct in_force)),
+	};
 	for (const struct policy_key *key = policy_keys; key->name; key++)
-		if (text_equal(key->name, name))
-			return key;
-	return NULL;
+		if (key->fallback)
+			policy_set_default(policy, key->name, key->fallback);
 }
 
-/* The words that may stand in a section. `prefix` is empty, or a section's name and a dot. */
-static void list_members(const char *prefix, struct strv *words)
+void policy_free(struct policy *policy)
 {
-	for (const struct policy_key *key = policy_keys; key->name; key++) {
-		const char *rest = text_after(key->name, prefix);
-		AUTO_FREE char *word = rest ? xstrndup(rest, strcspn(rest, ".")) : NULL;
+	struct layers *layers = policy->layers;
 
-		if (word && !strv_contains(words, word))
-			strv_add(words, word);
+	if (!layers)
+		return;
+	for (const struct policy_key *key = policy_keys; key->name; key++)
+		clear(policy, key);
+	for (size_t i = 0; i < layers->file_count; i++) {
+		policy_file_free(layers->files[i]);
+		free(layers->files[i]);
 	}
+	free(layers->files);
+	free(layers->ceilings);
+	free(layers);
+	*policy = (struct policy){ 0 };
 }
 
-/* Puts the file, the line and the key before a failure. */
-static int blame(const struct layer *layer, const struct node *node, const char *name,
-		 struct err *err)
+static bool fits(const struct value *value, const struct setting *bound)
 {
-	return err_wrap(err, "%s:%zu: %s", layer->name, node->line, name);
+	for (size_t i = 0; i < bound->count; i++)
+		if (bound->key->fits(value, &bound->values[i]))
+			return true;
+	return false;
 }
 
-static int take_value(struct layer *layer, const struct policy_key *key, const struct node *node,
-		      size_t index, struct err *err)
+static int refuse_excess(const struct value *value, const struct setting *bound, struct err *err)
 {
-	if (node->kind == NODE_EMPTY)
-		err_describe(err, EINVAL, "the value is missing; give one or remove the line");
-	else if (node->kind != NODE_TEXT)
-		err_describe(err, EINVAL, "expected a single value, not a %s",
-			     node->kind == NODE_LIST ? "list" : "mapping");
-	else if (key->take(layer->policy, key, node->text, index, err) == 0)
-		return 0;
-	return blame(layer, node, key->name, err);
+	AUTO(buf_free) struct buf permitted = { 0 };
+	bool elsewhere = value->resolved && !text_equal(value->resolved, value->text);
+
+	for (size_t i = 0; i < bound->count && permitted.len < 400; i++)
+		buf_printf(&permitted, "%s%s%s", i ? ", " : "", bound->values[i].text,
+			   permitted.len + strlen(bound->values[i].text) >= 400 ? ", ..." : "");
+	return err_set(
+		err, EPERM,
+		"%s: %s: %s%s%s exceeds the ceiling at %s, which permits %s%s; stay within that, or change ceiling.%s there",
+		value->origin, bound->key->name, value->text, elsewhere ? ", which leads to " : "",
+		elsewhere ? value->resolved : "", bound->origin,
+		bound->count ? buf_text(&permitted) : "none",
+		bound->key->fits == value_at_most    ? " or less"
+		: bound->key->fits == value_at_least ? " or above"
+						     : "",
+		bound->key->name);
 }
 
-static int take_items(struct layer *layer, const struct policy_key *key, const struct node *list,
-		      struct err *err)
+static int check_ceiling(const struct fragment *ceiling, const struct setting *setting,
+			 struct err *err)
 {
-	if (list->kind == NODE_TEXT || list->kind == NODE_MAP) {
-		err_describe(err, EINVAL, "expected a list, such as [%s]",
-			     list->text ? list->text : "one, two");
-		return blame(layer, list, key->name, err);
-	}
-	if (key->shape == KEY_SET && list->child_count == 0) {
-		err_describe(err, EINVAL, "the list is empty; give a value or remove the line");
-		return blame(layer, list, key->name, err);
-	}
-	for (size_t i = 0; i < list->child_count; i++) {
-		if (take_value(layer, key, &list->children[i], i, err) < 0)
+	const struct setting *bound = fragment_find(ceiling, setting->key);
+
+	for (size_t i = 0; bound && setting->key->shape != KEY_DENIES && i < setting->count; i++)
+		if (!fits(&setting->values[i], bound))
+			return refuse_excess(&setting->values[i], bound, err);
+	return 0;
+}
+
+static void resolve(const struct policy *policy, const struct setting *setting)
+{
+	char *(*resolve_path)(const char *) = policy->layers->host.resolve;
+
+	for (size_t i = 0; resolve_path && setting->key->type->is_path && i < setting->count; i++)
+		if (!setting->values[i].resolved)
+			setting->values[i].resolved = resolve_path(setting->values[i].text);
+}
+
+static int lay(struct policy *policy, const struct setting *setting, struct err *err)
+{
+	resolve(policy, setting);
+	for (size_t i = 0; i < policy->layers->ceiling_count; i++)
+		if (check_ceiling(policy->layers->ceilings[i], setting, err) < 0)
 			return err_result(err);
-		if (key->shape == KEY_LIST) {
-			const struct strv *all = policy_field(layer->policy, key);
-			AUTO_FREE char *name = item_name(key->name, all->len - 1);
+	store(policy, setting);
+	return 0;
+}
 
-			note_origin(layer, name, &list->children[i]);
+static int lay_all(struct policy *policy, const struct fragment *fragment, struct err *err)
+{
+	for (size_t i = 0; i < fragment->count; i++)
+		if (lay(policy, &fragment->settings[i], err) < 0)
+			return err_result(err);
+	return 0;
+}
+
+/* A default, or an earlier layer's value, is nobody's request: it gives way to the ceiling's. */
+static int bring_under(struct policy *policy, const struct setting *bound, struct err *err)
+{
+	struct in_force *force = force_of(policy, bound->key);
+	bool within = force->count > 0;
+
+	for (size_t i = 0; i < force->count; i++)
+		within &= fits(force->values[i], bound);
+	if (!within)
+		return lay(policy, bound, err);
+	if (bound->key->is_limit && !force->origin)
+		force->origin = bound->origin;
+	return 0;
+}
+
+static int add_ceiling(struct policy *policy, const struct fragment *ceiling,
+		       const struct fragment *body, struct err *err)
+{
+	for (size_t i = 0; i < ceiling->count; i++) {
+		const struct setting *bound = &ceiling->settings[i];
+		const struct setting *own = fragment_find(body, bound->key);
+
+		resolve(policy, bound);
+		if (!key_accumulates(bound->key) &&
+		    ((own && check_ceiling(ceiling, own, err) < 0) ||
+		     bring_under(policy, bound, err) < 0))
+			return err_result(err);
+	}
+	*ARRAY_PUSH(policy->layers->ceilings, policy->layers->ceiling_count) = ceiling;
+	return 0;
+}
+
+static int check_tightens(const struct policy *policy, const struct setting *setting,
+			  struct err *err)
+{
+	const struct policy_key *key = setting->key;
+	const struct in_force *force = force_of(policy, key);
+
+	for (size_t i = 0; i < setting->count; i++) {
+		const struct value *value = &setting->values[i];
+
+		if (!key->needs_no_trust || value->excepts)
+			return err_set(err, ENOKEY, "%s: %s: %s", value->origin, key->name,
+				       value->text);
+		if (key->shape == KEY_SCALAR && !key->fits(value, force->values[0]))
+			return err_set(err, ENOKEY, "%s: %s: %s, instead of %s (%s)", value->origin,
+				       key->name, value->text, force->values[0]->text,
+				       force->values[0]->origin ?: "the default");
+	}
+	return 0;
+}
+
+static int check_untrusted(const struct policy *policy, const struct policy_file *file,
+			   struct err *err)
+{
+	/* Even these can widen: a ceiling supplies values, and a profile comes after this file. */
+	if (file->ceiling.origin)
+		return err_set(err, ENOKEY, "%s: ceiling", file->ceiling.origin);
+	if (file->profile_count)
+		return err_set(err, ENOKEY, "%s: profiles.%s", file->profiles[0].origin,
+			       file->profiles[0].name);
+	for (size_t i = 0; i < file->body.count; i++)
+		if (check_tightens(policy, &file->body.settings[i], err) < 0)
+			return err_result(err);
+	return 0;
+}
+
+int policy_add_file(struct policy *policy, const char *name, struct span text, unsigned file_flags,
+		    struct err *err)
+{
+	struct policy_file *file = new_file(policy);
+
+	if (policy_file_parse(name, text, file, err) < 0)
+		return err_result(err);
+	if (file_flags & FILE_ONLY_CEILING) {
+		struct policy_file *rest = file;
+
+		file = new_file(policy);
+		file->ceiling = rest->ceiling;
+		rest->ceiling = (struct fragment){ 0 };
+		policy_file_free(rest);
+	}
+	if (file->ceiling.origin && !(file_flags & FILE_MAY_BOUND))
+		return err_set(
+			err, EINVAL,
+			"%s: ceiling: only the organisation's policy file and the user's may have one; move it there",
+			file->ceiling.origin);
+	if (((file_flags & FILE_UNTRUSTED) && check_untrusted(policy, file, err) < 0) ||
+	    lay_all(policy, &file->body, err) < 0)
+		return err_result(err);
+	return file->ceiling.origin ? add_ceiling(policy, &file->ceiling, &file->body, err) : 0;
+}
+
+int policy_add_profile(struct policy *policy, const char *name, struct err *err)
+{
+	AUTO(strv_free) struct strv names = { 0 };
+
+	for (size_t i = 0; i < policy->layers->file_count; i++) {
+		const struct policy_file *file = policy->layers->files[i];
+
+		for (size_t j = 0; j < file->profile_count; j++) {
+			const struct fragment *profile = &file->profiles[j];
+
+			if (!strv_contains(&names, profile->name))
+				strv_add(&names, profile->name);
+			if (strcasecmp(profile->name, name) == 0 &&
+			    lay_all(policy, profile, err) < 0)
+				return err_wrap(err, "--profile %s", name);
 		}
 	}
+	if (choice_find(name, (const char *const *)strv_array(&names), "profile", err) < 0)
+		return err_wrap(err, "--profile");
 	return 0;
 }
 
-static int refuse_unknown(const char *word, const struct strv *members, struct err *err)
+static int add_one(struct policy *policy, const struct policy_key *key, const char *origin,
+		   const char *text, struct err *err)
 {
-	const char *nearest = text_nearest(word, (const char *const *)strv_array(members));
-	AUTO_FREE char *list = strv_join(members, ", ");
+	struct setting *setting = fragment_add(&new_file(policy)->body, key, origin);
 
-	if (nearest)
-		return err_set(err, EINVAL, "unknown key; did you mean '%s'?", nearest);
-	return err_set(err, EINVAL, "unknown key; %sthe keys here are %s",
-		       strchr(word, '.') ? "nest keys instead of joining them with dots; " : "",
-		       list);
+	if (key->type->parse(key, text, setting_add(setting, origin), err) < 0)
+		return err_wrap(err, "%s", origin);
+	return lay(policy, setting, err);
 }
 
-static char *full_name(const char *prefix, const char *word)
+int policy_add_flag(struct policy *policy, const char *flag, const char *text, struct err *err)
 {
-	char *name = xasprintf("%s%s", prefix, word);
+	const struct policy_key *key = policy_key_of_flag(flag);
+	AUTO_FREE char *origin = xasprintf("--%s", flag);
 
-	for (char *at = name; *at; at++)
-		*at = (char)tolower((unsigned char)*at);
-	return name;
+	if (!key)
+		return err_set(err, EINVAL, "there is no option %s", origin);
+	return add_one(policy, key, origin, text, err);
 }
 
-/* A key must be known, and must not have come before. */
-static int admit_member(struct layer *layer, const char *prefix, const char *full,
-			struct node *member, struct err *err)
+static int apply_floor(struct policy *policy, struct provenance provenance, struct err *err)
 {
-	AUTO(strv_free) struct strv members = { 0 };
-	const struct node *earlier = map_put(&layer->seen, full, member);
-	const char *word = full + strlen(prefix);
+	enum tier floor = provenance_floor(provenance);
+	const char *origin = policy_origin(policy, "tier");
+	AUTO_FREE char *reason = xasprintf("the floor for %s", provenance_name(provenance));
 
-	list_members(prefix, &members);
-	if (earlier)
-		err_describe(err, EINVAL, "repeats the key of line %zu; keep one", earlier->line);
-	else if (!strv_contains(&members, word))
-		refuse_unknown(word, &members, err);
-	else
+	if (policy->tier >= floor)
 		return 0;
-	return blame(layer, member, full, err);
+	if (origin && text_equal(origin, "--tier"))
+		return err_set(err, EPERM, "--tier %s is below %s; give --tier %s, or none",
+			       tier_name(policy->tier), reason, tier_name(floor));
+	return add_one(policy, policy_key_named("tier"), reason, tier_name(floor), err);
 }
 
-/* `name` is empty for the whole file. */
-static int take_section(struct layer *layer, const char *name, struct node *node, struct err *err)
+static int check_tier(const struct policy *policy, struct err *err)
 {
-	AUTO_FREE char *prefix = xasprintf("%s%s", name, name[0] ? "." : "");
-
-	if (node->kind == NODE_TEXT || node->kind == NODE_LIST) {
-		err_describe(err, EINVAL, "expected lines of the form 'key: value'");
-		return blame(layer, node, name[0] ? name : "not a policy", err);
-	}
-	for (size_t i = 0; i < node->child_count; i++) {
-		struct node *member = &node->children[i];
-		AUTO_FREE char *full = full_name(prefix, member->key);
-		int r = admit_member(layer, prefix, full, member, err);
-
-		if (r < 0)
-			return r;
-
-		const struct policy_key *key = find_key(full);
-
-		if (!key)
-			r = take_section(layer, full, member, err);
-		else if (key->shape == KEY_SCALAR)
-			r = take_value(layer, key, member, 0, err);
-		else
-			r = take_items(layer, key, member, err);
-		if (r < 0)
-			return r;
-		note_origin(layer, full, member);
-	}
+	if (policy->tier == TIER_ADVERSARIAL && policy->changes == CHANGES_LIVE)
+		return err_set(
+			err, EPERM,
+			"%s: the tier adversarial (%s) does not accept live changes; give --changes stage, then `cordon apply`",
+			policy_origin(policy, "changes"), policy_origin(policy, "tier"));
 	return 0;
 }
 
-int policy_add_file(struct policy *policy, const char *name, struct span text, struct err *err)
+int policy_finish(struct policy *policy, struct provenance provenance, struct err *err)
 {
-	AUTO(node_free) struct node root = { 0 };
-	struct layer layer = { .policy = policy, .name = name };
-	int r = document_parse(name, text, &root, err);
+	/* Last, so that no exception of a later layer undoes them. */
+	for (size_t i = 0; i < policy->layers->ceiling_count; i++) {
+		const struct fragment *ceiling =
+			policy->layers->ceilings[policy->layers->ceiling_count - 1 - i];
 
-	if (r == 0)
-		r = take_section(&layer, "", &root, err);
-	map_clear(&layer.seen, NULL);
-	return r;
-}
-
-int policy_set(struct policy *policy, const char *key, const char *value, struct err *err)
-{
-	const struct policy_key *row = find_key(key);
-
-	CHECK(row && row->shape == KEY_SCALAR);
-	if (row->take(policy, row, value, 0, err) < 0)
-		return err_wrap(err, "--%s", key);
-	free(map_put(&policy->origins, key, xasprintf("--%s", key)));
-	return 0;
+		for (size_t j = 0; j < ceiling->count; j++)
+			if (ceiling->settings[j].key->shape == KEY_DENIES)
+				store(policy, &ceiling->settings[j]);
+	}
+	if (apply_floor(policy, provenance, err) < 0)
+		return err_result(err);
+	return check_tier(policy, err);
 }

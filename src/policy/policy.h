@@ -6,29 +6,57 @@
 #include "base/strv.h"
 #include "policy/tier.h"
 
+/* From the least authority to the most. */
+enum changes_mode {
+	CHANGES_DISCARD,
+	CHANGES_STAGE,
+	CHANGES_LIVE,
+};
+
+enum incident_action {
+	ON_INCIDENT_LOG,
+	ON_INCIDENT_STOP,
+	ON_INCIDENT_NOTIFY,
+};
+
+struct on_incident {
+	enum incident_action action;
+	struct strv notify; /* a host command; its first word is an absolute path */
+};
+
+enum record_forward {
+	FORWARD_NONE,
+	FORWARD_SYSLOG,
+	FORWARD_JOURNALD,
+};
+
+/* Each field is filled by one row of the table in keys.c. Paths are absolute. */
 struct policy {
 	enum tier tier;
 	unsigned boundaries[TIER_COUNT]; /* what each tier accepts: a mask of BOUNDARY_BIT() */
 	bool boundaries_set[TIER_COUNT]; /* by a layer, rather than by default */
+	char *engine;                    /* NULL to choose by tier */
+	struct strv reviewed_refs;
+	/* A limit that has a policy_origin() was asked for, and must be enforced or refused. */
 	uint64_t lifetime_ms;
-	uint64_t cpus; /* 0 if no layer sets it */
+	uint64_t cpus;
 	uint64_t memory, disk;
-	struct strv hide;                     /* gitignore patterns, of all layers in order */
-	char *kernel, *kernel_modules, *qemu; /* absolute, or NULL */
-	struct map origins;                   /* see policy_origin() */
+	enum changes_mode changes;
+	struct strv hide; /* gitignore patterns, of all layers in order */
+	struct strv read_only;
+	struct on_incident on_incident;
+	uint64_t record_retention_ms;
+	enum record_forward record_forward;
+	char *kernel, *kernel_modules, *qemu, *runsc; /* or NULL */
+
+	struct layers *layers; /* what the fields were made from */
 };
 
 /* The defaults. */
 void policy_init(struct policy *policy);
 void policy_free(struct policy *policy);
 
-/* Lays a YAML file over the policy. After a failure the policy is fit only to be freed. */
-MUST_USE int policy_add_file(struct policy *policy, const char *name, struct span text,
-			     struct err *err);
-/* The same for the flag --KEY, where `key` is one that takes a single value, such as "cpus". */
-MUST_USE int policy_set(struct policy *policy, const char *key, const char *value, struct err *err);
-
-/* Who last set a key such as "boundaries.agent": "FILE:LINE", "--KEY", or NULL for a default. */
+/* Who last set a key such as "boundaries.agent": "FILE:LINE", "--FLAG", or NULL for a default. */
 const char *policy_origin(const struct policy *policy, const char *key);
 /* The same for one item of a list that accumulates, such as "files.hide". */
 const char *policy_item_origin(const struct policy *policy, const char *key, size_t index);

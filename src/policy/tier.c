@@ -6,7 +6,7 @@
 #include "base/strv.h"
 #include "base/text.h"
 
-static const char *const tier_names[TIER_COUNT + 1] = {
+const char *const tier_names[TIER_COUNT + 1] = {
 	[TIER_REVIEWED] = "reviewed",
 	[TIER_AGENT] = "agent",
 	[TIER_ADVERSARIAL] = "adversarial",
@@ -29,8 +29,7 @@ const char *boundary_name(enum boundary boundary)
 	return boundary_names[boundary];
 }
 
-/* Yields the index of `text` among `names`. */
-static int find_name(const char *text, const char *const *names, const char *kind, struct err *err)
+int choice_find(const char *text, const char *const *names, const char *kind, struct err *err)
 {
 	AUTO_FREE char *copy = xstrdup(text);
 	AUTO(strv_free) struct strv all = { 0 };
@@ -54,7 +53,7 @@ static int find_name(const char *text, const char *const *names, const char *kin
 
 int tier_parse(const char *text, enum tier *tier, struct err *err)
 {
-	int index = find_name(text, tier_names, "tier", err);
+	int index = choice_find(text, tier_names, "tier", err);
 
 	if (index < 0)
 		return index;
@@ -64,7 +63,7 @@ int tier_parse(const char *text, enum tier *tier, struct err *err)
 
 int boundary_parse(const char *text, enum boundary *boundary, struct err *err)
 {
-	int index = find_name(text, boundary_names, "boundary", err);
+	int index = choice_find(text, boundary_names, "boundary", err);
 
 	if (index < 0)
 		return index;

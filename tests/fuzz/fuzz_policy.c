@@ -1,7 +1,7 @@
 /* A file is either refused by name, or leaves a policy that is within every bound. */
 #include "base/text.h"
 #include "fuzz.h"
-#include "policy/policy.h"
+#include "policy/layers.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 {
@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 	struct err err;
 
 	policy_init(&policy);
-	if (policy_add_file(&policy, "input", span_of(data, len), &err) < 0) {
+	if (policy_add_file(&policy, "input", span_of(data, len), FILE_MAY_BOUND, &err) < 0) {
 		CHECK(text_after(err.text, "input"));
 		return 0;
 	}

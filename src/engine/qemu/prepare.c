@@ -17,7 +17,6 @@
 #include "engine/qemu/snapshot.h"
 #include "engine/template.h"
 
-#define DEFAULT_CPUS_MAX 4
 /* A KVM on which no guest booted is left alone for this long, or until a part changes. */
 #define KVM_RETRY_AFTER_S 3600
 
@@ -214,7 +213,7 @@ static int gather(const struct policy *policy, struct parts *parts, struct err *
 		return err_result(err);
 	parts->hardware = (struct hardware){
 		.qemu = parts->qemu,
-		.cpus = policy->cpus ?: MIN(cpu_count(), DEFAULT_CPUS_MAX),
+		.cpus = policy->cpus,
 		.memory = policy->memory / MIB * MIB,
 		.disk = policy->disk / MIB * MIB,
 	};

@@ -1,5 +1,5 @@
 #include "policy/document.h"
-#include "policy/policy.h"
+#include "policy/layers.h"
 #include "unit.h"
 
 #define HARDWARE BOUNDARY_BIT(BOUNDARY_HARDWARE)
@@ -25,7 +25,7 @@ static void add(struct policy *policy, const char *name, const char *text)
 {
 	struct err err;
 
-	assert_ok(policy_add_file(policy, name, span_of_text(text), &err), err);
+	assert_ok(policy_add_file(policy, name, span_of_text(text), 0, &err), err);
 }
 
 static void assert_reads_as_sample(struct span text)
@@ -34,7 +34,7 @@ static void assert_reads_as_sample(struct span text)
 	struct err err;
 
 	policy_init(&policy);
-	assert_ok(policy_add_file(&policy, "p", text, &err), err);
+	assert_ok(policy_add_file(&policy, "p", text, 0, &err), err);
 	assert_int_equal(policy.tier, TIER_ADVERSARIAL);
 	assert_int_equal(policy.boundaries[TIER_ADVERSARIAL], HARDWARE | EMULATED);
 	assert_true(policy.boundaries_set[TIER_ADVERSARIAL]);
@@ -57,7 +57,7 @@ static void assert_file_refused(const char *text, const char *words)
 	struct err err;
 
 	policy_init(&policy);
-	assert_refused(policy_add_file(&policy, "p", span_of_text(text), &err), err, words);
+	assert_refused(policy_add_file(&policy, "p", span_of_text(text), 0, &err), err, words);
 }
 
 static void empty_files_leave_the_defaults(void **state)
@@ -70,7 +70,7 @@ static void empty_files_leave_the_defaults(void **state)
 	add(&policy, "p", "---\nfiles:\n  hide:\nengines:\n...\n");
 	assert_int_equal(policy.tier, TIER_AGENT);
 	assert_int_equal(policy.lifetime_ms, 3600000);
-	assert_int_equal(policy.cpus, 0);
+	assert_int_equal(policy.cpus, 4);
 	assert_int_equal(policy.memory, 2 * GIB);
 	assert_int_equal(policy.disk, 8 * GIB);
 	assert_true(policy.boundaries[TIER_REVIEWED] & SHARED);
@@ -122,7 +122,7 @@ static void later_layers_replace_values_and_add_to_hidden_files(void **state)
 	add(&policy, "user",
 	    "cpus: 2\nboundaries: {adversarial: [hardware], reviewed: [shared-kernel]}\n"
 	    "files: {hide: [x]}\nengines: {qemu: {kernel: /k2}}");
-	assert_ok(policy_set(&policy, "memory", "1G", &err), err);
+	assert_ok(policy_add_flag(&policy, "memory", "1G", &err), err);
 	assert_int_equal(policy.cpus, 2);
 	assert_int_equal(policy.memory, GIB);
 	assert_int_equal(policy.boundaries[TIER_ADVERSARIAL], HARDWARE);
@@ -161,8 +161,8 @@ static void flags_and_files_accept_the_same_ranges(void **state)
 		struct err err;
 
 		policy_init(&policy);
-		assert_ok(policy_set(&policy, cases[i].key, cases[i].accepted, &err), err);
-		assert_refused(policy_set(&policy, cases[i].key, cases[i].refused, &err), err,
+		assert_ok(policy_add_flag(&policy, cases[i].key, cases[i].accepted, &err), err);
+		assert_refused(policy_add_flag(&policy, cases[i].key, cases[i].refused, &err), err,
 			       cases[i].words);
 		assert_memory_equal(err.text, "--", 2);
 		buf_printf(&text, "%s: %s", cases[i].key, cases[i].accepted);
@@ -223,10 +223,15 @@ static void size_and_nesting_are_limited(void **state)
 
 	policy_init(&policy);
 	buf_add_text(&text, "files:\n hide:\n");
+	for (size_t i = 0; i < POLICY_LIST_MAX; i++)
+		buf_add_text(&text, " - secret.txt\n");
+	buf_add_text(&text, " - x\n");
+	assert_file_refused(buf_text(&text), "longer than the limit of 4096 items");
+	text.len -= strlen(" - x\n");
 	while (text.len < DOCUMENT_SIZE_MAX)
-		buf_add_text(&text, DOCUMENT_SIZE_MAX - text.len > 16 ? " - secret.txt\n" : "\n");
+		buf_add_text(&text, "\n");
 	add(&policy, "p", buf_text(&text));
-	assert_true(policy.hide.len > 70000);
+	assert_int_equal(policy.hide.len, POLICY_LIST_MAX);
 	buf_add_text(&text, "\n");
 	assert_file_refused(buf_text(&text), "p is larger than the limit of 1M");
 

@@ -1,0 +1,47 @@
+/*
+ * Laying files, profiles and flags over a policy from policy_init(), in that order, and then
+ * policy_finish(). After a failure the policy is fit only to be freed: EPERM if a layer exceeds a
+ * ceiling or a floor, ENOKEY if it needs trust.
+ */
+#pragma once
+
+#include "policy/file.h"
+#include "policy/policy.h"
+#include "policy/provenance.h"
+
+enum {
+	FILE_MAY_BOUND = 1 << 0,    /* the organisation's or the user's: it may have a ceiling */
+	FILE_UNTRUSTED = 1 << 1,    /* an agent may have written it: it may only tighten */
+	FILE_ONLY_CEILING = 1 << 2, /* the rest of it is passed over */
+};
+
+/* What a policy cannot know without looking at the host. */
+struct policy_host {
+	/* Where an absolute path leads, so that a symlink is no way around a ceiling. */
+	char *(*resolve)(const char *path);
+};
+
+/* These two come before any layer. Without a host, paths are taken as they are spelled. */
+void policy_set_host(struct policy *policy, const struct policy_host *host);
+void policy_set_default(struct policy *policy, const char *key, const char *text);
+
+MUST_USE int policy_add_file(struct policy *policy, const char *name, struct span text,
+			     unsigned file_flags, struct err *err);
+/* Every definition of that name so far, in the order of their files. */
+MUST_USE int policy_add_profile(struct policy *policy, const char *name, struct err *err);
+/* `flag` is without its dashes. */
+MUST_USE int policy_add_flag(struct policy *policy, const char *flag, const char *text,
+			     struct err *err);
+/* Applies the floor, and refuses what the resulting tier does not accept. */
+MUST_USE int policy_finish(struct policy *policy, struct provenance provenance, struct err *err);
+
+/* The values of a key that are in force. */
+struct in_force {
+	const char *origin; /* of the last layer that set it */
+	const struct value **values;
+	size_t count;
+};
+
+const struct in_force *policy_in_force(const struct policy *policy, const struct policy_key *key);
+/* NULL past the last. */
+const struct fragment *policy_ceiling(const struct policy *policy, size_t index);
