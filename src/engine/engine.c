@@ -3,9 +3,10 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "engine/container.h"
 #include "engine/qemu/qemu.h"
 
-const struct engine *const engines[] = { &engine_qemu, NULL };
+const struct engine *const engines[] = { &engine_qemu, &engine_container, NULL };
 
 bool boundary_choose(enum tier tier, unsigned boundaries, enum boundary *chosen)
 {

@@ -4,10 +4,12 @@ engine = declare_dependency(
   link_with: static_library(
     'engine',
     'cache.c',
+    'container.c',
     'cpu.c',
     'engine.c',
     'fetch.c',
     'findings.c',
+    'hosted.c',
     'initramfs.c',
     'kernel.c',
     'modules.c',

@@ -7,6 +7,7 @@
 #include "base/child.h"
 #include "base/io.h"
 #include "guest/furnish.h"
+#include "guest/ground.h"
 #include "wire/message.h"
 
 /* Enough to get a turn among the processes of a hog, and so to end them. */
@@ -32,7 +33,8 @@ static int build(const struct guest_setup *setup, int changes_fd, int report_fd,
 
 	fds_close_others((int[]){ changes_fd, report_fd }, 2);
 	signals_unblock();
-	if (furnish(setup, &layers, err) < 0)
+	if (furnish(setup, &layers, err) < 0 ||
+	    (ground->confine_builder && ground->confine_builder(err) < 0))
 		return err_result(err);
 	if (changes_fd < 0) {
 		report_ready(&report_fd);
@@ -51,6 +53,8 @@ int builder_start(const struct guest_setup *setup, int changes_fd, struct err *e
 
 	if (socket_pair(SOCK_SEQPACKET, &ours, &theirs) < 0 || (pid = fork()) < 0)
 		return err_sys(err, "cannot start to furnish the sandbox");
+	if (pid > 0 && ground->confine_first && ground->confine_first(err) < 0)
+		return err_result(err);
 	if (pid > 0)
 		return fd_take(&ours);
 	if (build(setup, changes_fd, theirs, err) < 0)

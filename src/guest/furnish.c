@@ -8,7 +8,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/path.h"
-#include "guest/vm.h"
+#include "guest/ground.h"
 
 /* Directories that lead to a mount in the home directory must be the user's, as the home is. */
 static int make_dirs(const struct guest_setup *setup, const char *path, struct err *err)
@@ -60,7 +60,7 @@ static int bind_read_only(const struct guest_setup *setup, const char *source, c
 	if (!S_ISDIR(st.st_mode) && mknod(path, S_IFREG, 0) < 0 && errno != EEXIST)
 		return err_sys(err, "cannot make a place for %s", path);
 	/* A bind keeps the flags of the view's mount, which is read-only. */
-	if (mount(source, path, NULL, MS_BIND, NULL) < 0)
+	if (mount(source, path, NULL, MS_BIND | MS_REC, NULL) < 0)
 		return err_sys(err, "cannot mount %s", path);
 	return 0;
 }
@@ -88,13 +88,8 @@ static int lay_overlay(const struct guest_setup *setup, size_t index, const char
 	AUTO_FREE char *work = xasprintf(GUEST_DIR "/work%zu", index);
 	/* A link stands in for the real path, whose commas and colons would be read as syntax. */
 	AUTO_FREE char *lower = xasprintf(GUEST_DIR "/lower%zu", index);
-	/*
-	 * redirect_dir lets directories be renamed. xino gives the tree one device number, and
-	 * keeps the low bits of the host's inode numbers, which git compares with its index.
-	 */
-	AUTO_FREE char *options = xasprintf(
-		"lowerdir=%s,upperdir=%s,workdir=%s,redirect_dir=on,xino=on,index=off,metacopy=off,volatile",
-		lower, upper, work);
+	AUTO_FREE char *options = xasprintf("lowerdir=%s,upperdir=%s,workdir=%s,%s", lower, upper,
+					    work, ground->overlay_options);
 
 	if (make_dirs(setup, wanted->path, err) < 0)
 		return err_result(err);
@@ -108,6 +103,30 @@ static int lay_overlay(const struct guest_setup *setup, size_t index, const char
 	return 0;
 }
 
+/* In place of an overlay: makes the directories that lead to trees, and binds the trees. */
+static int copy_outline(const struct guest_setup *setup, const char *path, struct err *err)
+{
+	AUTO_FREE char *source = path_join(GUEST_VIEW, path);
+	AUTO(strv_free) struct strv names = { 0 };
+	struct statx st;
+
+	if (statx(AT_FDCWD, source, AT_SYMLINK_NOFOLLOW, STATX_TYPE, &st) < 0)
+		return err_sys(err, "cannot find %s in the view", path);
+	if (S_ISLNK(st.stx_mode))
+		return copy_link(setup, source, path, err);
+	if (st.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+		return bind_read_only(setup, source, path, err);
+	if (make_dirs(setup, path, err) < 0 || dir_list(AT_FDCWD, source, &names, err) < 0)
+		return err_result(err);
+	for (size_t i = 0; i < names.len; i++) {
+		AUTO_FREE char *child = path_join(path, names.items[i]);
+
+		if (copy_outline(setup, child, err) < 0)
+			return err_result(err);
+	}
+	return 0;
+}
+
 static int add_mount(const struct guest_setup *setup, size_t index, struct layers *layers,
 		     struct err *err)
 {
@@ -118,6 +137,8 @@ static int add_mount(const struct guest_setup *setup, size_t index, struct layer
 		return copy_link(setup, source, wanted->path, err);
 	if (wanted->kind == GUEST_READ_ONLY)
 		return bind_read_only(setup, source, wanted->path, err);
+	if (wanted->kind == GUEST_SCRATCH && ground->view_is_mounts)
+		return copy_outline(setup, wanted->path, err);
 	return lay_overlay(setup, index, source, layers, err);
 }
 

@@ -75,6 +75,19 @@ static int plumb(struct job *job, const struct command *command, const struct gu
 	return 0;
 }
 
+/* As far as the hard limit goes, where there is no right to raise that. */
+static int set_limit(int resource, struct rlimit wanted)
+{
+	struct rlimit held;
+
+	if (setrlimit(resource, &wanted) == 0)
+		return 0;
+	if (getrlimit(resource, &held) < 0)
+		return -1;
+	held.rlim_cur = MIN(wanted.rlim_cur, held.rlim_max);
+	return setrlimit(resource, &held);
+}
+
 static int take_identity(const struct command *command, const struct guest_setup *setup)
 {
 	struct rlimit files = { MIN(command->open_files, OPEN_FILES_MAX), OPEN_FILES_MAX };
@@ -84,8 +97,8 @@ static int take_identity(const struct command *command, const struct guest_setup
 	signals_reset();
 	umask(command->umask);
 	if (setsid() < 0 || (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) ||
-	    setrlimit(RLIMIT_NOFILE, &files) < 0 || setrlimit(RLIMIT_STACK, &stack) < 0 ||
-	    setgroups(1, &setup->gid) < 0 || setgid(setup->gid) < 0)
+	    set_limit(RLIMIT_NOFILE, files) < 0 || set_limit(RLIMIT_STACK, stack) < 0 ||
+	    (setgroups(1, &setup->gid) < 0 && errno != EPERM) || setgid(setup->gid) < 0)
 		return -1;
 	return setuid(setup->uid);
 }

@@ -15,8 +15,8 @@
 #include "base/io.h"
 #include "base/say.h"
 #include "guest/builder.h"
+#include "guest/ground.h"
 #include "guest/job.h"
-#include "guest/vm.h"
 
 struct guest {
 	struct vm vm;
@@ -173,7 +173,7 @@ static int serve(struct guest *guest, struct err *err)
 	sigemptyset(&child_signal);
 	sigaddset(&child_signal, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &child_signal, NULL);
-	if (vm_boot(&guest->vm, err) < 0 || loop_init(&guest->loop, err) < 0)
+	if (ground->boot(&guest->vm, err) < 0 || loop_init(&guest->loop, err) < 0)
 		return err_result(err);
 	guest->children.handle = on_children_ended;
 	guest->children.fd = signalfd(-1, &child_signal, SFD_CLOEXEC);
@@ -189,7 +189,7 @@ static int serve(struct guest *guest, struct err *err)
 	return err_result(err);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	static struct guest guest = { .mux = { .message_max = HOST_MESSAGE_MAX,
 					       .on_message = on_message } };
@@ -199,6 +199,7 @@ int main(void)
 		say("this is the first process of a sandbox; use `cordon run`");
 		return EXIT_CORDON_FAILED;
 	}
+	ground_choose(argv[1]);
 	serve(&guest, &err);
 	return say_failure(&err);
 }

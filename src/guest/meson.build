@@ -7,6 +7,8 @@ guest_runtime = declare_dependency(
     'guest_runtime',
     base_portable_sources,
     wire_sources,
+    'ground.c',
+    'jailed.c',
     'vm.c',
     override_options: guest_options,
   ),

@@ -1,12 +1,10 @@
 #include "guest/vm.h"
 
 #include <linux/random.h>
-#include <net/if.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -16,20 +14,11 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "guest/ground.h"
 
 #define DEVICE_WAIT_MS 20000
 #define CLOCK_TOLERANCE_MS 500
 #define INERT (MS_NOSUID | MS_NODEV)
-
-static int mount_new(const char *source, const char *target, const char *type, unsigned long flags,
-		     const char *options, struct err *err)
-{
-	if (dir_make_all(AT_FDCWD, target, 0755, err) < 0)
-		return err_result(err);
-	if (mount(source, target, type, flags, options) < 0)
-		return err_sys(err, "cannot mount %s at %s", type, target);
-	return 0;
-}
 
 /* The host has named them so that each sorts after those that it needs. */
 static int load_modules(struct err *err)
@@ -86,41 +75,12 @@ static int enter_scratch_disk(struct err *err)
 
 static int furnish_root(struct err *err)
 {
-	static const struct {
-		const char *path;
-		mode_t mode;
-	} dirs[] = { { GUEST_DIR, 0700 },   { "/tmp", 01777 }, { "/var", 0755 },
-		     { "/var/tmp", 01777 }, { "/run", 0755 },  { "/run/lock", 01777 },
-		     { "/root", 0755 } }; /* another user's workspace or tools may lie in it */
-	static const char *const links[][2] = {
-		{ "/dev/fd", "/proc/self/fd" },
-		{ "/dev/stdin", "/proc/self/fd/0" },
-		{ "/dev/stdout", "/proc/self/fd/1" },
-		{ "/dev/stderr", "/proc/self/fd/2" },
-		{ "/var/run", "/run" },
-	};
-
-	for (size_t i = 0; i < ARRAY_LEN(dirs); i++)
-		if (mkdir(dirs[i].path, 0) < 0 || chmod(dirs[i].path, dirs[i].mode) < 0)
-			return err_sys(err, "cannot make %s", dirs[i].path);
-	for (size_t i = 0; i < ARRAY_LEN(links); i++)
-		if (symlink(links[i][1], links[i][0]) < 0)
-			return err_sys(err, "cannot make %s", links[i][0]);
-	if (mount_new("proc", "/proc", "proc", INERT, NULL, err) < 0 ||
+	if (make_usual_places(err) < 0 ||
+	    mount_new("proc", "/proc", "proc", INERT, NULL, err) < 0 ||
 	    mount_new("sysfs", "/sys", "sysfs", INERT, NULL, err) < 0 ||
 	    mount_new("shm", "/dev/shm", "tmpfs", INERT, NULL, err) < 0)
 		return err_result(err);
 	return mount_new("devpts", "/dev/pts", "devpts", MS_NOSUID, "gid=5,mode=620", err);
-}
-
-static int raise_loopback(struct err *err)
-{
-	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	struct ifreq request = { .ifr_name = "lo", .ifr_flags = IFF_UP };
-
-	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
-		return err_sys(err, "cannot bring up the loopback interface");
-	return 0;
 }
 
 static int mount_view(struct err *err)
@@ -154,10 +114,12 @@ void vm_drop_favours(void)
 {
 	struct err ignored;
 
-	(void)!set_memory_favour("0", &ignored);
+	if (ground->own_linux)
+		(void)!set_memory_favour("0", &ignored);
 }
 
-int vm_boot(struct vm *vm, struct err *err)
+/* It is the same for every sandbox, and so is done before the template's snapshot. */
+static int boot(struct vm *vm, struct err *err)
 {
 	*vm = (struct vm){ .channel_fd = -1, .fuse_fd = -1 };
 	if (mount_new("dev", "/dev", "devtmpfs", MS_NOSUID, NULL, err) < 0)
@@ -176,8 +138,21 @@ int vm_boot(struct vm *vm, struct err *err)
 	return 0;
 }
 
+const struct ground ground_vm = {
+	.boot = boot,
+	/*
+	 * redirect_dir lets directories be renamed. xino gives the tree one device number, and
+	 * keeps the low bits of the host's inode numbers, which git compares with its index.
+	 */
+	.overlay_options = "redirect_dir=on,xino=on,index=off,metacopy=off,volatile",
+	.own_linux = true,
+};
+
 int vm_wake(struct timespec now, struct span seed, struct err *err)
 {
+	if (!ground->own_linux)
+		return 0;
+
 	AUTO_CLOSE int fd = open("/dev/urandom", O_WRONLY | O_CLOEXEC);
 	AUTO_FREE struct rand_pool_info *gift = xcalloc(1, sizeof(*gift) + seed.len);
 
@@ -196,6 +171,8 @@ void vm_correct_clock(struct timespec now)
 {
 	struct timespec ours;
 
+	if (!ground->own_linux)
+		return;
 	clock_gettime(CLOCK_REALTIME, &ours);
 	if (labs((now.tv_sec - ours.tv_sec) * 1000 + (now.tv_nsec - ours.tv_nsec) / 1000000) >
 	    CLOCK_TOLERANCE_MS)
@@ -209,7 +186,7 @@ uint64_t vm_memory_kills(void)
 	struct err ignored;
 	const char *line;
 
-	if (file_read(AT_FDCWD, "/proc/vmstat", MIB, &counters, &ignored) < 0)
+	if (!ground->own_linux || file_read(AT_FDCWD, "/proc/vmstat", MIB, &counters, &ignored) < 0)
 		return 0;
 	line = strstr(buf_text(&counters), label);
 	return line ? strtoull(line + strlen(label), NULL, 10) : 0;

@@ -1,25 +1,17 @@
-/* What the guest program does only as the first process of a virtual machine. */
+/* What the guest program does only as the first process of a virtual machine. Elsewhere, nothing.
+ */
 #pragma once
 
 #include <time.h>
 
 #include "base/buf.h"
 #include "base/err.h"
-
-/* Private to root. The view is mounted in it, and the overlays keep their layers there. */
-#define GUEST_DIR "/.cordon"
-#define GUEST_VIEW GUEST_DIR "/view"
+#include "wire/setup.h"
 
 struct vm {
 	int channel_fd;
-	int fuse_fd; /* the view's requests, of which the first already waits */
+	int fuse_fd; /* the view's requests, of which the first already waits; or -1 */
 };
-
-/*
- * All that is the same for every sandbox, and so is done before the template's snapshot:
- * drivers, a root on the scratch disk, /proc, /sys, /dev and the loopback interface.
- */
-MUST_USE int vm_boot(struct vm *vm, struct err *err);
 
 /* Makes a clone differ from its siblings: nothing random may be drawn before this. */
 MUST_USE int vm_wake(struct timespec now, struct span seed, struct err *err);

@@ -5,6 +5,8 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 /* A name that this architecture or this libseccomp lacks is passed over, and so stays refused. */
 
@@ -117,7 +119,9 @@ static void add_cloning(struct builder *builder)
 		allow(builder, calls_threads);
 	if (filter->processes)
 		allow(builder, calls_processes);
-	if (filter->threads || filter->processes)
+	if (filter->namespaces)
+		add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(clone), NULL);
+	else if (filter->threads || filter->processes)
 		add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(clone),
 			 &SCMP_A0(SCMP_CMP_MASKED_EQ, NAMESPACE_FLAGS | needed, needed));
 	/* A filter cannot see clone3()'s flags. On ENOSYS the C library falls back to clone(). */
@@ -137,7 +141,9 @@ static void add_rules(struct builder *builder, bool starting)
 		allow(builder, calls_read_files);
 	}
 	add_cloning(builder);
-	if (filter->kvm)
+	if (filter->ioctls)
+		add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), NULL);
+	else if (filter->kvm)
 		add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(ioctl),
 			 &SCMP_A1(SCMP_CMP_MASKED_EQ, 0xff00, KVMIO << 8));
 	else
@@ -147,23 +153,38 @@ static void add_rules(struct builder *builder, bool starting)
 			 &SCMP_A2(SCMP_CMP_EQ, O_RDWR));
 }
 
-int filter_install(const struct filter *filter, bool starting, struct err *err)
+/* An allowlist cannot say "all but", so these go in a filter of their own. */
+static void add_exceptions(struct builder *builder, bool starting)
 {
-	/* A sanitizer makes calls of its own to report, and a kill would hide the report. */
-	bool lenient = filter->foreign || SANITIZED;
-	struct builder builder = {
-		.context = seccomp_init(lenient ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS),
-		.filter = filter,
-	};
-	struct filter adjusted = *filter;
+	static const unsigned typing[] = { TIOCSTI, TIOCLINUX };
+	static const int makers[] = { SCMP_SYS(socket), SCMP_SYS(socketpair) };
+	const uint32_t refuse = SCMP_ACT_ERRNO(EPERM), no_family = SCMP_ACT_ERRNO(EAFNOSUPPORT);
+
+	for (size_t i = 0; i < ARRAY_LEN(typing); i++)
+		add_rule(builder, refuse, SCMP_SYS(ioctl),
+			 &SCMP_A1(SCMP_CMP_MASKED_EQ, UINT32_MAX, typing[i]));
+	/* Some families, such as vsock, take no notice of network namespaces. */
+	for (size_t i = 0; i < ARRAY_LEN(makers); i++) {
+		add_rule(builder, no_family, makers[i], &SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+		for (unsigned family = AF_INET + 1; family < AF_NETLINK; family++)
+			if (family != AF_INET6)
+				add_rule(builder, no_family, makers[i],
+					 &SCMP_A0(SCMP_CMP_EQ, family));
+	}
+	if (builder->filter->pinned)
+		add_rule(builder, refuse, SCMP_SYS(sched_setaffinity), NULL);
+}
+
+static int load(const struct filter *filter, uint32_t otherwise,
+		void (*add)(struct builder *builder, bool starting), bool starting, struct err *err)
+{
+	struct builder builder = { .context = seccomp_init(otherwise), .filter = filter };
 
 	if (!builder.context)
 		return err_set(err, ENOSYS, "this kernel has no seccomp filters");
-	adjusted.foreign = lenient;
-	builder.filter = &adjusted;
 	builder.result =
 		seccomp_attr_set(builder.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-	add_rules(&builder, starting);
+	add(&builder, starting);
 	if (builder.result == 0)
 		builder.result = seccomp_load(builder.context);
 	seccomp_release(builder.context);
@@ -171,4 +192,16 @@ int filter_install(const struct filter *filter, bool starting, struct err *err)
 		return err_set(err, -builder.result, "cannot install a seccomp filter: %s",
 			       strerror(-builder.result));
 	return 0;
+}
+
+int filter_install(const struct filter *filter, bool starting, struct err *err)
+{
+	struct filter adjusted = *filter;
+
+	/* A sanitizer makes calls of its own to report, and a kill would hide the report. */
+	adjusted.foreign |= SANITIZED;
+	if (filter->ioctls && load(filter, SCMP_ACT_ALLOW, add_exceptions, starting, err) < 0)
+		return err_result(err);
+	return load(&adjusted, adjusted.foreign ? SCMP_ACT_ERRNO(ENOSYS) : SCMP_ACT_KILL_PROCESS,
+		    add_rules, starting, err);
 }

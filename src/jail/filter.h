@@ -8,14 +8,18 @@ extern const char *const calls_read_files[];   /* open, inspect and list */
 extern const char *const calls_write_files[];  /* create, change and remove */
 extern const char *const calls_wait[];         /* poll, epoll, timers and pipes */
 extern const char *const calls_held_sockets[]; /* use a socket that it was given */
+extern const char *const calls_programs[];     /* with all of those, what any program needs */
 
 struct filter {
 	const char *const *calls[6];
 	/* Somebody else's program: a call that is not listed gets ENOSYS. Ours are killed. */
 	bool foreign;
 	bool threads;
-	bool processes; /* may fork and run programs */
-	bool kvm;       /* may use KVM's ioctls; no filter allows any other */
+	bool processes;  /* may fork and run programs */
+	bool kvm;        /* may use KVM's ioctls */
+	bool ioctls;     /* may use any but those that type at a terminal */
+	bool namespaces; /* may make them */
+	bool pinned;     /* may not choose its processors */
 	/* An open() with the flags O_RDWR and no others is skipped, and yields descriptor 0. */
 	bool bare_open_is_stdin;
 };

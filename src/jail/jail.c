@@ -1,6 +1,7 @@
 #include "jail/jail.h"
 
 #include <limits.h>
+#include <linux/securebits.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -15,6 +16,7 @@
 #include "jail/userns.h"
 
 #define TASK_LIMIT 1024
+#define LEASE_TASK_LIMIT 16384
 
 void jail_free(struct jail *jail)
 {
@@ -22,6 +24,8 @@ void jail_free(struct jail *jail)
 	for (size_t i = 0; i < jail->mount_count; i++) {
 		free(jail->mounts[i].source);
 		free(jail->mounts[i].target);
+		if (jail->mounts[i].tree_fd)
+			close(jail->mounts[i].tree_fd);
 	}
 	free(jail->mounts);
 	*jail = (struct jail){ 0 };
@@ -82,7 +86,7 @@ static int set_limits(const struct jail *jail, struct err *err)
 	uint64_t memory = jail->memory_limit && !SANITIZED ? jail->memory_limit : RLIM_INFINITY;
 
 	if (lower_limit(RLIMIT_CORE, 0, err) < 0 || lower_limit(RLIMIT_DATA, memory, err) < 0 ||
-	    lower_limit(RLIMIT_NPROC, TASK_LIMIT, err) < 0)
+	    lower_limit(RLIMIT_NPROC, jail->lease ? LEASE_TASK_LIMIT : TASK_LIMIT, err) < 0)
 		return err_result(err);
 	return lower_limit(RLIMIT_FSIZE, jail->file_size_limit ?: RLIM_INFINITY, err);
 }
@@ -124,6 +128,17 @@ static int admit(pid_t pid, const void *context, struct err *err)
 	return userns_map_ids(pid, err);
 }
 
+/* The account comes first, so that it owns the root. */
+static int enter_leased(const struct jail *jail, struct err *err)
+{
+	if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
+		return err_sys(err, "cannot use a new user namespace");
+	if (change_account(jail, err) < 0 || root_enter(jail, err) < 0 ||
+	    lease_take(jail->lease, err) < 0 || set_limits(jail, err) < 0)
+		return err_result(err);
+	return filter_install(jail->filter, true, err);
+}
+
 static int enter(const void *context, struct err *err)
 {
 	const struct jail *jail = context;
@@ -131,8 +146,9 @@ static int enter(const void *context, struct err *err)
 	setsid();
 	if (sethostname("cordon", strlen("cordon")) < 0)
 		return err_sys(err, "cannot use a new user namespace");
-	if (root_enter(jail->mounts, jail->mount_count, err) < 0 || set_limits(jail, err) < 0 ||
-	    change_account(jail, err) < 0)
+	if (jail->lease)
+		return enter_leased(jail, err);
+	if (root_enter(jail, err) < 0 || set_limits(jail, err) < 0 || change_account(jail, err) < 0)
 		return err_result(err);
 	return confine_to_mounts(jail, err);
 }
@@ -140,8 +156,9 @@ static int enter(const void *context, struct err *err)
 static struct child_hooks hooks_for(const struct jail *jail)
 {
 	return (struct child_hooks){
-		.clone_flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET |
-			       CLONE_NEWIPC | CLONE_NEWUTS,
+		.clone_flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC |
+			       CLONE_NEWUTS |
+			       (jail->lease ? 0 : CLONE_NEWNET), /* a lease makes its own */
 		.admit = admit,
 		.enter = enter,
 		.context = jail,

@@ -16,6 +16,7 @@
 
 #include "base/child.h"
 #include "jail/filter.h"
+#include "jail/lease.h"
 
 enum jail_mount_kind {
 	JAIL_READ,    /* a file or a tree with all that is mounted in it, read-only */
@@ -30,6 +31,7 @@ struct jail_mount {
 	enum jail_mount_kind kind;
 	char *source;
 	char *target;
+	int tree_fd; /* from tree_shift(), in place of the source; or 0. The jail closes it */
 };
 
 struct jail {
@@ -37,8 +39,9 @@ struct jail {
 	struct jail_mount *mounts;
 	size_t mount_count;
 	const struct filter *filter;
-	uint64_t memory_limit;    /* on private writable memory, per process; 0 for none */
-	uint64_t file_size_limit; /* 0 for none */
+	const struct lease *lease; /* NULL but for a program that builds a sandbox */
+	uint64_t memory_limit;     /* on private writable memory, per process; 0 for none */
+	uint64_t file_size_limit;  /* 0 for none */
 	/* For root only: the account to run as, so as to write in that account's tree. 0 to stay.
 	 */
 	uid_t uid;

@@ -1,9 +1,11 @@
 jail = declare_dependency(
   link_with: static_library(
     'jail',
+    'calls_sandbox.c',
     'confine.c',
     'filter.c',
     'jail.c',
+    'lease.c',
     'root.c',
     'userns.c',
     dependencies: libseccomp,

@@ -4,6 +4,7 @@
  */
 #include "jail/root.h"
 
+#include <inttypes.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -29,15 +30,34 @@ static int compare_steps(const void *a, const void *b)
 	return strcmp(one->target, other->target) ?: (one > other) - (one < other);
 }
 
-static int clone_tree(const char *path, uint64_t attributes, struct err *err)
+static int open_copy(const char *path)
 {
-	struct mount_attr change = { .attr_set = attributes };
-	AUTO_CLOSE int fd =
-		open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+	return open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+}
+
+int tree_shift(const char *path, int userns_fd, struct err *err)
+{
+	struct mount_attr change = { .attr_set = MOUNT_ATTR_IDMAP,
+				     .userns_fd = (unsigned)userns_fd };
+	AUTO_CLOSE int fd = open_copy(path);
+	int kept = -1;
+
+	/* The descriptor must be out of the way of those that a launch passes. */
+	if (fd < 0 ||
+	    mount_setattr(fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)) < 0 ||
+	    (kept = fcntl(fd, F_DUPFD_CLOEXEC, LAUNCH_FDS_MAX)) < 0)
+		return err_sys(err, "cannot make an ID-mapped mount of %s", path);
+	return kept;
+}
+
+static int clone_tree(const struct jail_mount *mount, uint64_t attributes, struct err *err)
+{
+	struct mount_attr change = { .attr_set = attributes, .propagation = MS_PRIVATE };
+	AUTO_CLOSE int fd = mount->tree_fd ?: open_copy(mount->source);
 
 	if (fd < 0 ||
 	    mount_setattr(fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)) < 0)
-		return err_sys(err, "cannot take %s into the jail", path);
+		return err_sys(err, "cannot take %s into the jail", mount->source);
 	return fd_take(&fd);
 }
 
@@ -56,17 +76,17 @@ static int new_tree(const char *type, const char *size, uint64_t attributes, str
 
 static int prepare(struct step *step, struct err *err)
 {
-	const char *source = step->mount->source;
+	const struct jail_mount *mount = step->mount;
 
-	switch (step->mount->kind) {
+	switch (mount->kind) {
 	case JAIL_READ:
-		return step->tree_fd = clone_tree(source, INERT | MOUNT_ATTR_RDONLY, err);
+		return step->tree_fd = clone_tree(mount, INERT | MOUNT_ATTR_RDONLY, err);
 	case JAIL_WRITE:
-		return step->tree_fd = clone_tree(source, INERT | MOUNT_ATTR_NOEXEC, err);
+		return step->tree_fd = clone_tree(mount, INERT | MOUNT_ATTR_NOEXEC, err);
 	case JAIL_DEVICE:
 		/* Read-only stops changes to the node, not writes to the device. */
 		return step->tree_fd =
-			       clone_tree(source, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, err);
+			       clone_tree(mount, MOUNT_ATTR_NOSUID | MOUNT_ATTR_RDONLY, err);
 	case JAIL_TMPFS:
 		return step->tree_fd = new_tree("tmpfs", "256m", INERT | MOUNT_ATTR_NOEXEC, err);
 	case JAIL_SYMLINK:
@@ -111,8 +131,11 @@ static int attach_mask(const char *target, struct err *err)
 							   : err_sys(err, "cannot mask %s", target);
 	if (S_ISDIR(st.st_mode))
 		fd = new_tree("tmpfs", "4k", INERT | MOUNT_ATTR_RDONLY, err);
+	else if (mknod(EMPTY_FILE, S_IFREG | 0444, 0) < 0 && errno != EEXIST)
+		return err_sys(err, "cannot mask %s", target);
 	else
-		fd = clone_tree(EMPTY_FILE, INERT | MOUNT_ATTR_RDONLY, err);
+		fd = clone_tree(&(struct jail_mount){ .source = EMPTY_FILE },
+				INERT | MOUNT_ATTR_RDONLY, err);
 	return fd < 0 ? fd : attach_tree(fd, target, err);
 }
 
@@ -133,24 +156,28 @@ static int attach(struct step *step, struct err *err)
 	return 0;
 }
 
-static int replace_root(struct err *err)
+static int replace_root(const struct lease *lease, struct err *err)
 {
-	AUTO_CLOSE int root_fd = new_tree("tmpfs", "16m", INERT | MOUNT_ATTR_NOEXEC, err);
+	AUTO_FREE char *size = xasprintf("%" PRIu64, lease ? lease->root_size : 16 * MIB);
+	AUTO_CLOSE int root_fd =
+		new_tree("tmpfs", size, INERT | (lease ? 0 : MOUNT_ATTR_NOEXEC), err);
 
 	if (root_fd < 0)
 		return root_fd;
 	/* pivot_root(2), "NOTES": with "." for both, the old root ends up on top of the new. */
 	if (move_mount(root_fd, "", AT_FDCWD, "/", MOVE_MOUNT_F_EMPTY_PATH) < 0 ||
 	    fchdir(root_fd) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
-	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0 ||
-	    mknod(EMPTY_FILE, S_IFREG | 0444, 0) < 0)
+	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
 		return err_sys(err, "cannot change the jail's root");
 	return 0;
 }
 
 /* On failure the process ends, so descriptors are left to that. */
-int root_enter(const struct jail_mount *mounts, size_t count, struct err *err)
+int root_enter(const struct jail *jail, struct err *err)
 {
+	size_t count = jail->mount_count;
+	/* A sanitizer reads its own memory map. */
+	bool has_proc = jail->lease || SANITIZED;
 	AUTO_FREE struct step *steps = xcalloc(count, sizeof(*steps));
 	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
 	mode_t callers_umask = umask(022);
@@ -159,20 +186,22 @@ int root_enter(const struct jail_mount *mounts, size_t count, struct err *err)
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return err_sys(err, "cannot use a new mount namespace");
 	for (size_t i = 0; i < count; i++) {
-		steps[i] = (struct step){ &mounts[i], -1 };
+		steps[i] = (struct step){ &jail->mounts[i], -1 };
 		if (prepare(&steps[i], err) < 0)
 			return err_result(err);
 	}
 	qsort(steps, count, sizeof(*steps), compare_steps);
-	/* A sanitizer reads its own memory map. No other build has /proc in a jail. */
-	if (SANITIZED && (proc_fd = new_tree("proc", NULL, INERT | MOUNT_ATTR_RDONLY, err)) < 0)
+	if (has_proc &&
+	    (proc_fd = new_tree("proc", NULL, INERT | (jail->lease ? 0 : MOUNT_ATTR_RDONLY), err)) <
+		    0)
 		return proc_fd;
-	if (replace_root(err) < 0 || (SANITIZED && attach_tree(proc_fd, "/proc", err) < 0))
+	if (replace_root(jail->lease, err) < 0 ||
+	    (has_proc && attach_tree(proc_fd, "/proc", err) < 0))
 		return err_result(err);
 	for (size_t i = 0; i < count; i++)
 		if (attach(&steps[i], err) < 0)
 			return err_result(err);
-	if (mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof(read_only)) < 0)
+	if (!jail->lease && mount_setattr(AT_FDCWD, "/", 0, &read_only, sizeof(read_only)) < 0)
 		return err_sys(err, "cannot make the jail's root read-only");
 	umask(callers_umask);
 	return 0;

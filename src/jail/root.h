@@ -3,5 +3,14 @@
 
 #include "jail/jail.h"
 
-/* In a new mount namespace: replaces the root with a read-only one that holds only `mounts`. */
-MUST_USE int root_enter(const struct jail_mount *mounts, size_t count, struct err *err);
+/*
+ * In a new mount namespace: replaces the root with one that holds only the jail's mounts. It is
+ * read-only, but with a lease it is writable and has /proc.
+ */
+MUST_USE int root_enter(const struct jail *jail, struct err *err);
+
+/*
+ * For root: yields a copy of the tree at `path` in which what belongs to the account inside the
+ * user namespace `userns_fd` shows as belonging to the one outside.
+ */
+MUST_USE int tree_shift(const char *path, int userns_fd, struct err *err);

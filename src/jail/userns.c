@@ -1,9 +1,14 @@
 #include "jail/userns.h"
 
+#include <sched.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/fs.h"
+#include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
 
@@ -61,6 +66,42 @@ int userns_map_ids(pid_t pid, struct err *err)
 	    write_map(pid, "gid_map", getegid(), err) < 0)
 		return err_wrap(err, "cannot use a new user namespace");
 	return 0;
+}
+
+int userns_map_one(pid_t pid, struct id_pair inside, struct id_pair outside, struct err *err)
+{
+	AUTO_FREE char *uids = xasprintf("%u %u 1\n", inside.uid, outside.uid);
+	AUTO_FREE char *gids = xasprintf("%u %u 1\n", inside.gid, outside.gid);
+
+	if (write_setting(pid, "uid_map", span_of_text(uids), err) < 0 ||
+	    write_setting(pid, "gid_map", span_of_text(gids), err) < 0)
+		return err_wrap(err, "cannot use a new user namespace");
+	return 0;
+}
+
+int userns_open(struct id_pair inside, struct id_pair outside, struct err *err)
+{
+	AUTO_CLOSE int waiting_fd = -1;
+	AUTO_CLOSE int holding_fd = -1;
+	pid_t pid;
+	int fd;
+
+	if (pipe_pair(&waiting_fd, &holding_fd) < 0 ||
+	    (pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, NULL, NULL, NULL, NULL)) < 0)
+		return err_sys(err, "cannot make a user namespace");
+	if (pid == 0) {
+		fd_close(&holding_fd);
+		_exit(read_some(waiting_fd, &fd, 1) != 0);
+	}
+
+	AUTO_FREE char *path = xasprintf("/proc/%d/ns/user", pid);
+
+	if ((fd = userns_map_one(pid, inside, outside, err)) == 0 &&
+	    (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+		fd = err_sys(err, "cannot open a new user namespace");
+	fd_close(&holding_fd);
+	waitpid(pid, NULL, 0);
+	return fd;
 }
 
 const struct userns_obstacle *userns_find_obstacle(const char *sysctl_dir, bool is_root)

@@ -11,6 +11,17 @@
  */
 MUST_USE int userns_map_ids(pid_t pid, struct err *err);
 
+struct id_pair {
+	uid_t uid;
+	gid_t gid;
+};
+
+/* Gives the namespace of `pid` one account. */
+MUST_USE int userns_map_one(pid_t pid, struct id_pair inside, struct id_pair outside,
+			    struct err *err);
+/* Yields a descriptor of a new namespace with that one account and no process. */
+MUST_USE int userns_open(struct id_pair inside, struct id_pair outside, struct err *err);
+
 /* A host setting that forbids user namespaces, and how to mend it. */
 struct userns_obstacle {
 	const char *setting; /* a file under /proc/sys */

@@ -5,6 +5,15 @@
 
 #include "base/codec.h"
 
+/* Private to root. The view is mounted in it, and the overlays keep their layers there. */
+#define GUEST_DIR "/.cordon"
+#define GUEST_VIEW GUEST_DIR "/view"
+
+/* Without a virtual machine: the guest program's argument, and where it finds its channel. */
+#define GUEST_IN_JAIL "--in-jail"
+#define GUEST_IN_GVISOR "--in-gvisor"
+#define GUEST_CHANNEL_FD 3
+
 /* Each takes the path from the view, and puts it at the same path inside. */
 enum guest_mount_kind {
 	GUEST_READ_ONLY, /* a file or a directory */

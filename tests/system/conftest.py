@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, Account, Box
 
-ENGINES = ["qemu"]
+ENGINES = os.environ.get("CORDON_TEST_ENGINES", "qemu container").split()
 ACCOUNTS = os.environ.get("CORDON_TEST_ACCOUNTS", "user root").split()
 SHARED = "CORDON_TEST_SHARED"
 
@@ -23,6 +23,7 @@ def remove(path):
 
 def pytest_configure(config):
     """Copies the programs to where every account can run them; parallel workers share the copy."""
+    config.addinivalue_line("markers", "engines(*names): where docs/engines.md says they differ")
     if SHARED in os.environ:
         return
     shared = Path(tempfile.mkdtemp(prefix="cordon-test-"))
@@ -45,7 +46,7 @@ def make_box(shared):
     """Makes boxes. Each account has one cache, so its kernel and templates are made once."""
     boxes = []
 
-    def make(account_kind="user", engine=ENGINES[0], warm=True):
+    def make(account_kind="user", engine="qemu", warm=True):
         if account_kind == "root" and os.getuid():
             pytest.skip("the tests were not started as root")
         account = Account.of(pwd.getpwuid(0)) if account_kind == "root" else Account.ordinary()
@@ -65,6 +66,17 @@ def make_box(shared):
     for box in boxes:
         box.close()
         remove(box.top)
+
+
+def pytest_collection_modifyitems(items):
+    """Leaves out the engines that a test's `engines` mark does not name."""
+
+    def applies(item):
+        mark = item.get_closest_marker("engines")
+        engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+        return not mark or engine in (None, *mark.args)
+
+    items[:] = filter(applies, items)
 
 
 @pytest.fixture(params=ENGINES)

@@ -113,9 +113,14 @@ class Box:
     def cordon(self, *args, **options):
         return self.call([self.program, *args], **options)
 
+    def engine_options(self, *args):
+        """Selects the engine, and a tier that may use it unless `args` name one."""
+        lower = self.engine == "container" and "--tier" not in args
+        return ["--engine", self.engine, *(["--tier", "reviewed"] if lower else [])]
+
     def run_argv(self, *args):
         result = self.top / "result.json"
-        return [self.program, "run", "--engine", self.engine, "--result", result, *args]
+        return [self.program, "run", *self.engine_options(*args), "--result", result, *args]
 
     def run(self, *args, **options):
         return self.call(self.run_argv(*args), **options)

@@ -1,0 +1,217 @@
+#include "engine/hosted.h"
+
+#include <grp.h>
+#include <inttypes.h>
+#include <mntent.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/program.h"
+#include "engine/wake.h"
+#include "jail/root.h"
+#include "jail/userns.h"
+
+/* No distribution gives this ID to an account, so it owns nothing on the host. */
+#define SPARE_ID 65533
+#define WAKE_WITHIN_MS 60000
+
+int hosted_prepare(const struct policy *policy, const char *engine, struct engine_plan *plan,
+		   struct err *err)
+{
+	const char *asker = policy_origin(policy, "memory");
+
+	if (asker)
+		return err_set(err, ENOTSUP, "%s cannot enforce the memory limit (%s)", engine,
+			       asker);
+	plan->engine = xstrdup(engine);
+	strv_addf(&plan->details, "cpus=%" PRIu64, policy->cpus);
+	strv_addf(&plan->details, "memory=%" PRIu64, policy->memory);
+	strv_addf(&plan->details, "disk=%" PRIu64, policy->disk);
+	return 0;
+}
+
+uint64_t hosted_limit(const struct engine_plan *plan, const char *name)
+{
+	return strtoull(env_get(&plan->details, name), NULL, 10);
+}
+
+/* Root, unless it is an ordinary user who is called so in a user namespace. */
+static bool caller_owns_system(void)
+{
+	struct stat st;
+
+	return geteuid() == 0 && (stat("/usr", &st) < 0 || st.st_uid == 0);
+}
+
+/*
+ * Even without capabilities, root could read the system's private files. So root's sandbox runs as
+ * the workspace's owner or, if that is root too, as a spare account to which the caller's trees are
+ * shown as its own.
+ */
+static bool needs_spare_account(const struct view *view)
+{
+	return caller_owns_system() && (view->reader_uid == 0 || view->reader_gid == 0);
+}
+
+static int open_shift(const struct view *view, struct err *err)
+{
+	return userns_open((struct id_pair){ view->reader_uid, view->reader_gid },
+			   (struct id_pair){ SPARE_ID, SPARE_ID }, err);
+}
+
+int hosted_suits(const struct view *view, const char *engine, struct err *err)
+{
+	if (!needs_spare_account(view))
+		return 0;
+
+	AUTO_CLOSE int shift_fd = open_shift(view, err);
+	AUTO_CLOSE int fd = shift_fd < 0 ? -1 : tree_shift(view->workspace, shift_fd, err);
+
+	if (fd >= 0)
+		return 0;
+	return err_set(
+		err, ENOTSUP,
+		"%s never runs as root, and %s; run Cordon as an ordinary user, or give the workspace to one",
+		engine, err->text);
+}
+
+int hosted_check_overlay(const struct view *view, const char *engine, struct err *err)
+{
+	FILE *mounts = setmntent("/proc/self/mounts", "re");
+	int r = mounts ? 0 : err_sys(err, "cannot list the mounts");
+
+	for (const struct mntent *mount; r == 0 && (mount = getmntent(mounts));) {
+		const struct view_tree *tree = view_tree_of(view, mount->mnt_dir);
+
+		if (tree && tree->kind >= TREE_GIT_DIR && *path_within(mount->mnt_dir, tree->path))
+			r = err_set(
+				err, ENOTSUP,
+				"%s cannot lay an overlay on %s while something is mounted at %s; unmount that",
+				engine, tree->path, mount->mnt_dir);
+	}
+	if (mounts)
+		endmntent(mounts);
+	return r;
+}
+
+struct filter hosted_filter(const struct lease *lease)
+{
+	return (struct filter){
+		.calls = { calls_read_files, calls_write_files, calls_wait, calls_held_sockets,
+			   calls_programs },
+		.foreign = true,
+		.threads = true,
+		.processes = true,
+		.ioctls = true,
+		.pinned = lease->cpus != 0,
+	};
+}
+
+/* A tree comes with the one that holds it, unless it is to be treated differently. */
+static bool needs_mount(const struct view *view, const struct view_tree *tree)
+{
+	AUTO_FREE char *parent = path_parent(tree->path);
+	const struct view_tree *outer = view_tree_of(view, parent);
+
+	return !outer || (outer->kind < TREE_GIT_DIR && outer->kind < tree->kind);
+}
+
+static int mount_tree(const struct view_tree *tree, const char *top, int shift_fd,
+		      struct jail *jail, struct err *err)
+{
+	AUTO_FREE char *target = xasprintf("%s" GUEST_VIEW "%s", top, tree->path);
+	int fd;
+
+	jail_mount(jail, tree->kind == TREE_LINK ? JAIL_SYMLINK : JAIL_READ,
+		   tree->target ?: tree->path, target);
+	if (shift_fd < 0 || tree->kind < TREE_PRIVATE)
+		return 0;
+	if ((fd = tree_shift(tree->path, shift_fd, err)) >= 0)
+		jail->mounts[jail->mount_count - 1].tree_fd = fd;
+	/* Of a toolchain that cannot be shifted, the guest still gets what everybody may read. */
+	return fd < 0 && tree->kind >= TREE_GIT_DIR ? fd : 0;
+}
+
+int hosted_mount(const struct view *view, const char *top, struct jail *jail, struct err *err)
+{
+	static const char *const devices[] = { "/dev/null",   "/dev/zero",    "/dev/full",
+					       "/dev/random", "/dev/urandom", "/dev/tty" };
+	AUTO_FREE char *guest_target = xasprintf("%s" HOSTED_GUEST, top);
+	AUTO_FREE char *guest = NULL;
+	AUTO_CLOSE int shift_fd = -1;
+
+	if (program_helper("cordon-guest", &guest, err) < 0 ||
+	    (needs_spare_account(view) && (shift_fd = open_shift(view, err)) < 0))
+		return err_result(err);
+	if (caller_owns_system()) {
+		jail->uid = shift_fd >= 0 ? SPARE_ID : view->reader_uid;
+		jail->gid = shift_fd >= 0 ? SPARE_ID : view->reader_gid;
+		/* Nothing in a jail may drop them. */
+		if (setgroups(0, NULL) < 0)
+			return err_sys(err, "cannot leave root's groups");
+	}
+	for (size_t i = 0; i < ARRAY_LEN(devices); i++)
+		jail_mount(jail, JAIL_DEVICE, devices[i], devices[i]);
+	jail_mount(jail, JAIL_READ, guest, guest_target);
+	for (size_t i = 0; i < view->tree_count; i++)
+		if (needs_mount(view, &view->trees[i]) &&
+		    mount_tree(&view->trees[i], top, shift_fd, jail, err) < 0)
+			return err_result(err);
+	for (size_t i = 0; i < view->masks.len; i++) {
+		AUTO_FREE char *target = xasprintf("%s" GUEST_VIEW "%s", top, view->masks.items[i]);
+
+		if (!strv_contains(&view->spared, view->masks.items[i]))
+			jail_mount(jail, JAIL_MASK, NULL, target);
+	}
+	return 0;
+}
+
+/* Adds the last words of a machine that did not wake, and stops it. */
+static int explain(const char *engine, struct machine *machine, struct err *err)
+{
+	AUTO(capture_free) struct capture ending = { 0 };
+
+	if (err->code == EPIPE)
+		(void)!fd_wait(machine->child.pidfd, POLLIN, clock_now_ms() + 1000);
+	child_kill(&machine->child);
+	if (fd_set_nonblocking(machine->errors_fd) == 0) {
+		ssize_t got = read(machine->errors_fd, buf_reserve(&ending.errors, KIB), KIB);
+
+		ending.errors.len = got > 0 ? (size_t)got : 0;
+	}
+	machine_stop(machine);
+
+	AUTO_FREE char *words = capture_errors(&ending);
+
+	return err_set(err, err->code, "%s did not start: %s", engine, *words ? words : err->text);
+}
+
+static int spawn(struct jail *jail, struct machine *machine, struct err *err)
+{
+	AUTO_CLOSE int channel_fd = -1;
+	AUTO_CLOSE int errors_fd = -1;
+
+	if (socket_pair(SOCK_STREAM, &machine->channel_fd, &channel_fd) < 0 ||
+	    pipe_pair(&machine->errors_fd, &errors_fd) < 0)
+		return err_sys(err, "cannot make the sandbox's channel");
+	launch_pass_fd(&jail->launch, errors_fd, STDERR_FILENO);
+	launch_pass_fd(&jail->launch, channel_fd, GUEST_CHANNEL_FD);
+	return jail_start(jail, &machine->child, err);
+}
+
+int hosted_start(const struct engine_plan *plan, struct jail *jail, struct machine *machine,
+		 struct err *err)
+{
+	if (spawn(jail, machine, err) < 0)
+		return err_result(err);
+	if (guest_wake(machine->channel_fd, clock_now_ms() + WAKE_WITHIN_MS, err) < 0)
+		return explain(plan->engine, machine, err);
+	return 0;
+}

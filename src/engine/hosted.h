@@ -1,0 +1,30 @@
+/*
+ * What the engines without a virtual machine share: a jail with the view mounted in it, the guest
+ * program, its channel, and limits.
+ */
+#pragma once
+
+#include "engine/engine.h"
+#include "jail/jail.h"
+
+#define HOSTED_GUEST GUEST_DIR "/guest"
+
+/* Notes the limits in `plan`. ENOTSUP for one that was asked for and cannot be enforced. */
+MUST_USE int hosted_prepare(const struct policy *policy, const char *engine,
+			    struct engine_plan *plan, struct err *err);
+/* A number that hosted_prepare() noted: "cpus" (0 for all), "memory" or "disk". */
+uint64_t hosted_limit(const struct engine_plan *plan, const char *name);
+/* As `suits` in struct engine. */
+MUST_USE int hosted_suits(const struct view *view, const char *engine, struct err *err);
+/* The same for the host kernel's overlay, which takes no tree with a mount in it. */
+MUST_USE int hosted_check_overlay(const struct view *view, const char *engine, struct err *err);
+
+/* All that a sandbox's commands may call. The last set of calls is left free. */
+struct filter hosted_filter(const struct lease *lease);
+/* Puts the view at GUEST_VIEW and the guest program at HOSTED_GUEST, both beneath `top`; and
+ * devices. */
+MUST_USE int hosted_mount(const struct view *view, const char *top, struct jail *jail,
+			  struct err *err);
+/* Starts the jail with the channel as GUEST_CHANNEL_FD, and wakes the guest. */
+MUST_USE int hosted_start(const struct engine_plan *plan, struct jail *jail,
+			  struct machine *machine, struct err *err);

@@ -1,0 +1,67 @@
+#include "guest/ground.h"
+
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/fs.h"
+#include "base/io.h"
+#include "base/text.h"
+
+const struct ground *ground = &ground_vm;
+
+void ground_choose(const char *argument)
+{
+	if (argument && text_equal(argument, GUEST_IN_JAIL))
+		ground = &ground_jail;
+}
+
+int mount_new(const char *source, const char *target, const char *type, unsigned long flags,
+	      const char *options, struct err *err)
+{
+	if (dir_make_all(AT_FDCWD, target, 0755, err) < 0)
+		return err_result(err);
+	if (mount(source, target, type, flags, options) < 0)
+		return err_sys(err, "cannot mount %s at %s", type, target);
+	return 0;
+}
+
+int make_usual_places(struct err *err)
+{
+	static const struct {
+		const char *path;
+		mode_t mode;
+	} dirs[] = {
+		{ GUEST_DIR, 0700 },   { "/tmp", 01777 }, { "/var", 0755 },
+		{ "/var/tmp", 01777 }, { "/run", 0755 },  { "/run/lock", 01777 },
+		{ "/dev/shm", 01777 }, { "/root", 0755 }
+	}; /* another user's workspace or tools may lie in it */
+	static const char *const links[][2] = {
+		{ "/dev/fd", "/proc/self/fd" },
+		{ "/dev/stdin", "/proc/self/fd/0" },
+		{ "/dev/stdout", "/proc/self/fd/1" },
+		{ "/dev/stderr", "/proc/self/fd/2" },
+		{ "/var/run", "/run" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(dirs); i++)
+		if ((mkdir(dirs[i].path, 0) < 0 && errno != EEXIST) ||
+		    chmod(dirs[i].path, dirs[i].mode) < 0)
+			return err_sys(err, "cannot make %s", dirs[i].path);
+	for (size_t i = 0; i < ARRAY_LEN(links); i++)
+		if (symlink(links[i][1], links[i][0]) < 0 && errno != EEXIST)
+			return err_sys(err, "cannot make %s", links[i][0]);
+	return 0;
+}
+
+int raise_loopback(struct err *err)
+{
+	AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct ifreq request = { .ifr_name = "lo", .ifr_flags = IFF_UP };
+
+	if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
+		return err_sys(err, "cannot bring up the loopback interface");
+	return 0;
+}

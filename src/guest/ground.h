@@ -1,0 +1,30 @@
+/* What the guest program stands on: a virtual machine, the host's kernel or gVisor's. */
+#pragma once
+
+#include "guest/vm.h"
+
+struct ground {
+	/* All that comes before the host's first message. */
+	int (*boot)(struct vm *vm, struct err *err);
+	/* Optional: in the first process once the builder has left it, and there once it is done.
+	 */
+	int (*confine_first)(struct err *err);
+	int (*confine_builder)(struct err *err);
+	const char *overlay_options;
+	bool own_linux;      /* with a clock, entropy and memory of its own to look after */
+	bool view_is_mounts; /* one for each tree, and an overlay sees only one */
+};
+
+extern const struct ground ground_vm, ground_jail;
+/* Set before all else. */
+extern const struct ground *ground;
+
+/* The same on every ground. */
+MUST_USE int mount_new(const char *source, const char *target, const char *type,
+		       unsigned long flags, const char *options, struct err *err);
+/* /tmp, /run, /dev/stdin and the like. */
+MUST_USE int make_usual_places(struct err *err);
+MUST_USE int raise_loopback(struct err *err);
+
+/* Sets `ground` from the program's argument, which may be NULL. */
+void ground_choose(const char *argument);

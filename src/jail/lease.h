@@ -1,0 +1,24 @@
+/*
+ * A jail whose program builds a sandbox in it, and so must mount. The jail's own mounts are made
+ * first; the program then gets a second set of namespaces, in which those are locked. There it is
+ * one account with every capability, which counts for nothing outside. Landlock forbids mounting,
+ * so it is left to the program.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/err.h"
+
+struct lease {
+	uid_t uid; /* what the jail's account is called inside */
+	gid_t gid;
+	uint64_t root_size; /* the root is writable, in memory, and this large */
+	unsigned cpus;      /* 0 for all of the caller's */
+	/* Optional: adds to the finished root, before its mounts are locked. */
+	int (*furnish)(const void *context, struct err *err);
+	const void *context;
+};
+
+/* In the jail, once it has its root. */
+MUST_USE int lease_take(const struct lease *lease, struct err *err);
