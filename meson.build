@@ -47,8 +47,11 @@ configure_file(
 )
 
 jansson = dependency('jansson')
+libcrypto = dependency('libcrypto', version: '>=3')
+libnghttp2 = dependency('libnghttp2')
 libseccomp = dependency('libseccomp')
 libsodium = dependency('libsodium')
+libssl = dependency('libssl', version: '>=3')
 libyaml = dependency('yaml-0.1')
 
 # Each folder adds its programs here as name: [sources, dependencies]. They are built in this one
@@ -65,6 +68,7 @@ subdir('src/view')
 subdir('src/changes')
 subdir('src/apply')
 subdir('src/engine')
+subdir('src/broker')
 subdir('src/gateway/inspect')
 subdir('src/monitor')
 subdir('src/files')

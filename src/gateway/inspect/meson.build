@@ -3,3 +3,31 @@ inspector_link = declare_dependency(
   link_with: static_library('inspector_link', 'inspector.c'),
   dependencies: [base, policy],
 )
+
+# The pure part.
+inspect_http = declare_dependency(
+  link_with: static_library('inspect_http', 'head.c', 'http1.c', 'judge.c'),
+  dependencies: [base, policy],
+)
+
+inspector_needs = [audit_event, broker_link, inspect_http, libcrypto, libnghttp2, libssl]
+inspector = declare_dependency(
+  link_with: static_library(
+    'inspector',
+    'connection.c',
+    'exchange.c',
+    'guest_http1.c',
+    'guest_http2.c',
+    'http2.c',
+    'peer.c',
+    'record.c',
+    'tls.c',
+    'upstream.c',
+    'upstream_http1.c',
+    'upstream_http2.c',
+    dependencies: inspector_needs,
+  ),
+  dependencies: inspector_needs,
+)
+
+programs += {'cordon-inspector': [files('main.c'), [inspector, jail]]}

@@ -1,0 +1,66 @@
+/* cordon-broker: reads the monitor's policy and the inspector's requests, never a guest's bytes. */
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "base/io.h"
+#include "base/say.h"
+#include "broker/authority.h"
+#include "broker/broker.h"
+#include "jail/confine.h"
+
+#define POLICY_MAX (64 * MIB)
+
+static const struct filter filter_broker = { .calls = { calls_held_sockets } };
+
+static int load_policy(struct network_policy *policy, struct err *err)
+{
+	AUTO(buf_free) struct buf bytes = { 0 };
+
+	if (read_to_end(BROKER_POLICY_FD, POLICY_MAX, &bytes) < 0)
+		return err_set(err, EINVAL, "this is the broker of a sandbox; use `cordon run`");
+
+	struct reader reader = reader_of(buf_span(&bytes));
+
+	network_policy_read(&reader, policy);
+	if (!reader_done(&reader))
+		return err_set(err, EBADMSG, "cordon-broker does not match this Cordon");
+	return 0;
+}
+
+static int run(const char *name, struct err *err)
+{
+	AUTO(authority_free) struct authority authority = { 0 };
+	AUTO(buf_free) struct buf out = { 0 };
+	uint8_t request[BROKER_PACKET_MAX];
+
+	/* No core file holds the key, and no debugger of the same user reads it. */
+	if (!SANITIZED && prctl(PR_SET_DUMPABLE, 0) < 0)
+		return err_sys(err, "cannot protect the broker's memory");
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
+	if (load_policy(&authority.policy, err) < 0 || authority_make(&authority, name, err) < 0 ||
+	    confine(&filter_broker, NULL, 0, err) < 0)
+		return err_result(err);
+	authority_put(&out, &authority);
+	if (send_with_fds(BROKER_MONITOR_FD, buf_span(&out), NULL, 0) < 0)
+		return err_sys(err, "cannot reach the monitor");
+	for (ssize_t len; (len = read_some(BROKER_INSPECTOR_FD, request, sizeof(request))) > 0;) {
+		buf_clear(&out);
+		authority_answer(&authority, span_of(request, (size_t)len), &out);
+		if (send_with_fds(BROKER_INSPECTOR_FD, buf_span(&out), NULL, 0) < 0)
+			break;
+	}
+	return 0;
+}
+
+int main(int argc, char **argv)
+{
+	struct err err;
+
+	signal(SIGPIPE, SIG_IGN);
+	if (run(argc > 1 ? argv[1] : "sandbox", &err) == 0)
+		return 0;
+	/* The monitor quotes this. */
+	fprintf(stderr, "%s\n", err.text);
+	return EXIT_CORDON_FAILED;
+}
