@@ -1,0 +1,143 @@
+"""What a real guest's changes come to on the host: files, and starting from an earlier set."""
+
+import os
+import stat
+
+import pytest
+
+LISTING = (
+    "find . -mindepth 1 -type f -printf '%p %m %T@ ' -exec cksum {} ';'"
+    " -o -printf '%p %y %m %l\\n' | LC_ALL=C sort"
+)
+
+
+def changed_paths(box):
+    rows = box.cordon("diff", "--json", status=None).json_lines()
+    return [row["path"] for row in rows if row["kind"] == "change"]
+
+
+def test_a_run_that_changes_nothing_leaves_nothing(box):
+    box.write("tracked", "1")
+    box.git_init()
+    box.write("untracked", "2")
+    status = box.host("git status --porcelain").out
+    before = box.host(LISTING).out
+    inside = box.sh("git status --porcelain; : >>tracked; touch passing; rm passing")
+    assert (inside.out, inside.err) == (status, "")
+    assert box.host(LISTING).out == before
+    assert not list((box.state / "changes").iterdir())
+
+
+def test_the_tree_inside_survives_from_and_apply(box):
+    for name in "script dated edited old/deep/f old/g gone/f swap/f one/1 two/2 file".split():
+        box.write(name, name)
+    before = box.host(LISTING).out
+    first = box.sh(
+        f"""
+        chmod +x script; touch -d @1000000000.5 dated; echo more >>edited; mkdir empty
+        python3 -c 'import os; os.rename("old", "new")'; rm new/g; mv new/deep empty/../deep
+        mv one three; mv two one; mv three two
+        rm -r gone swap file; mkdir swap file; echo x >swap/other; ln edited hard
+        ln -s edited relative; ln -s nowhere dangling; ln -s deep to-dir
+        printf x >"$(printf -- '-odd \\n\\t\\377\\033[2J')"
+        truncate -s 64M sparse; echo end >>sparse
+        {LISTING}
+        """
+    )
+    assert box.host(LISTING).out == before
+    second = box.sh(f"{LISTING} >&2; rm -r deep; {LISTING}", "--from", box.result()["id"])
+    assert first.out in second.err
+    box.cordon("apply", box.result()["id"])
+    assert box.host(LISTING).out == second.out
+    assert (box.workspace / "sparse").stat().st_blocks < 1024
+
+
+def test_links_are_never_followed_on_the_host(user_box):
+    box = user_box
+    outside = box.write(box.home / "outside/f", "the host's").parent
+    box.host(f"ln -s {outside} link")
+    box.sh(f"rm link; mkdir link; echo guest >link/f; ln -s {outside}/f absolute")
+    box.cordon("apply", "--sensitive")
+    assert (outside / "f").read_text() == "the host's"
+    assert (box.workspace / "link/f").read_text() == "guest\n"
+    assert os.readlink(box.workspace / "absolute") == f"{outside}/f"
+
+
+@pytest.mark.parametrize("user", ["root", "4321"])
+def test_files_are_the_users_inside_and_the_callers_outside(box, user):
+    box.write("old", "1")
+    box.sh("echo 2 >>old; mkdir d; echo 3 >d/new", "--user", user)
+    again = ("--user", user, "--from", box.result()["id"])
+    box.sh('test -z "$(find . ! -uid $(id -u))"; echo 4 >>d/new', *again)
+    box.cordon("apply", box.result()["id"])
+    assert (box.workspace / "d/new").read_text() == "3\n4\n"
+    assert {path.stat().st_uid for path in box.workspace.rglob("*")} == {box.account.uid}
+
+
+def test_root_stages_changes_to_another_accounts_private_tree(make_box, engine):
+    box = make_box("root", engine)
+    box.write("f", "1\n", mode=0o600)
+    box.host("chown -R 4321:4321 .; chmod 700 .")
+    box.sh("echo 2 >>f")
+    box.sh("echo 3 >>f", "--from", box.result()["id"])
+    box.cordon("apply", box.result()["id"])
+    assert (box.workspace / "f").read_text() == "1\n2\n3\n"
+
+
+def test_what_may_not_come_back_is_named_and_the_rest_is_kept(user_box):
+    box = user_box
+    done = box.sh(
+        """
+        mknod device c 1 3; mkfifo fifo; truncate -s 1T vast; mkdir -p sub/.GIT/hooks
+        echo x >tool; chmod 4755 tool; echo x >plain
+        """,
+        "--user",
+        "root",
+    )
+    for name in ("device", "fifo", "vast", "sub/.GIT"):
+        assert f"cordon: not staged: {name}: " in done.err
+    assert changed_paths(box) == ["plain", "sub", "tool"]
+    box.cordon("apply")
+    assert stat.S_IMODE((box.workspace / "tool").stat().st_mode) == 0o755
+
+
+def test_more_content_than_the_disk_holds_ends_the_sandbox(user_box):
+    script = "head -c 20M /dev/zero >0; for i in $(seq {}); do ln 0 $i; done"
+    done = user_box.sh(script.format(20), "--disk", "256M", status=125)
+    assert "over the limit of 256M, which --disk sets" in done.err
+    user_box.sh(script.format(2), "--disk", "256M")
+    assert changed_paths(user_box) == ["0", "1", "2"]
+
+
+def test_a_host_edit_is_a_conflict_during_a_run_and_between_two(user_box):
+    box = user_box
+    for name in ("during", "between", "calm"):
+        box.write(name, "old\n")
+    read_end, write_end = os.pipe()
+    run = box.start("sed -i s/old/guest/ *; echo ready; cat", stdin=read_end)
+    box.write("during", "new\n")
+    os.close(read_end)
+    os.close(write_end)
+    assert run.wait() == 0
+    box.write("between", "new\n")
+    box.sh("grep -q guest between", "--from", box.result()["id"])
+    done = box.cordon("apply", box.result()["id"], status=1)
+    words = done.out + done.err
+    assert "during" in words and "between" in words and "calm" not in words
+    assert box.host("cat between calm during").out == "new\nold\nnew\n"
+
+
+def test_from_needs_a_set_of_this_workspace(user_box):
+    box = user_box
+    box.sh("touch f")
+    earlier = box.result()["id"]
+    other = box.account.make_dir(box.home / "other")
+    assert "another workspace" in box.sh("true", "--from", earlier, cwd=other, status=125).err
+    assert "no staged changes" in box.sh("true", "--from", "nothing", status=125).err
+    box.sh("test -e f", "--from", earlier[:6])
+
+
+def test_tens_of_thousands_of_files_come_back(user_box):
+    user_box.sh("for d in 1 2 3 4; do mkdir $d; (cd $d; seq 5000 | split -l1 -a4); done")
+    user_box.cordon("apply")
+    assert user_box.host("find . -type f | wc -l; cat 4/xaaaa").out == "20000\n1\n"
