@@ -2,8 +2,10 @@
 
 import os
 import stat
+import subprocess
 
 import pytest
+from harness import PATIENCE_S
 
 LISTING = (
     "find . -mindepth 1 -type f -printf '%p %m %T@ ' -exec cksum {} ';'"
@@ -102,10 +104,10 @@ def test_what_may_not_come_back_is_named_and_the_rest_is_kept(user_box):
 
 
 def test_more_content_than_the_disk_holds_ends_the_sandbox(user_box):
-    script = "head -c 20M /dev/zero >0; for i in $(seq {}); do ln 0 $i; done"
-    done = user_box.sh(script.format(20), "--disk", "256M", status=125)
-    assert "over the limit of 256M, which --disk sets" in done.err
-    user_box.sh(script.format(2), "--disk", "256M")
+    script = "head -c 8M /dev/zero >0; for i in $(seq {}); do ln 0 $i; done"
+    done = user_box.sh(script.format(10), "--disk", "64M", status=125)
+    assert "over the limit of 64M, which --disk sets" in done.err
+    user_box.sh(script.format(2), "--disk", "64M")
     assert changed_paths(user_box) == ["0", "1", "2"]
 
 
@@ -113,18 +115,29 @@ def test_a_host_edit_is_a_conflict_during_a_run_and_between_two(user_box):
     box = user_box
     for name in ("during", "between", "calm"):
         box.write(name, "old\n")
-    read_end, write_end = os.pipe()
-    run = box.start("sed -i s/old/guest/ *; echo ready; cat", stdin=read_end)
+    run = box.start("sed -i s/old/guest/ *; echo ready; cat", stdin=subprocess.PIPE)
     box.write("during", "new\n")
-    os.close(read_end)
-    os.close(write_end)
-    assert run.wait() == 0
+    run.communicate(timeout=PATIENCE_S)
+    assert run.returncode == 0
     box.write("between", "new\n")
     box.sh("grep -q guest between", "--from", box.result()["id"])
     done = box.cordon("apply", box.result()["id"], status=1)
     words = done.out + done.err
     assert "during" in words and "between" in words and "calm" not in words
     assert box.host("cat between calm during").out == "new\nold\nnew\n"
+
+
+def test_a_hidden_file_is_neither_replaced_nor_removed(user_box):
+    box = user_box
+    box.git_init()
+    for name in (".env", "app/.env", "app/code"):
+        box.write(name, "planted")
+    box.sh("rm -r app")
+    assert changed_paths(box) == ["app", "app/code"]
+    box.cordon("apply", status=None)
+    box.sh("echo guest >.env")
+    box.cordon("apply", "--sensitive", "--ignored", box.result()["id"], status=1)
+    assert box.host("cat .env app/.env").out == "plantedplanted"
 
 
 def test_from_needs_a_set_of_this_workspace(user_box):

@@ -1,6 +1,9 @@
 """Commits made in a real guest, in each kind of repository."""
 
+import subprocess
+
 import pytest
+from harness import PATIENCE_S
 
 COMMIT = "echo more >>f; git commit -qam inside"
 
@@ -78,3 +81,18 @@ def test_hooks_and_settings_stay_inside(user_box):
     assert subjects(box) == ["inside", "first"]
     assert (box.workspace / ".git/config").read_text() == config
     assert not (box.workspace / ".git/hooks/post-merge").exists()
+
+
+def test_commits_survive_the_hosts_own_made_meanwhile(user_box):
+    box = user_box
+    box.write("f", "1\n")
+    box.git_init()
+    script = f"{COMMIT}; echo ready; cat; git commit -q --allow-empty -m again"
+    run = box.start(script, stdin=subprocess.PIPE)
+    box.host("touch g; git add g; git commit -qm host; git branch other; git gc -q")
+    _, err = run.communicate(timeout=PATIENCE_S)
+    assert run.returncode == 0 and b"cannot" not in err
+    kept = f"refs/cordon/{box.result()['id']}/heads/main"
+    box.cordon("apply", status=None)
+    assert subjects(box) == ["host", "first"]
+    assert box.host(f"git log --format=%s {kept}").out.split() == ["again", "inside", "first"]

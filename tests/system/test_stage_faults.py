@@ -89,7 +89,7 @@ def test_a_full_guest_disk_does_not_keep_work_from_coming_back(user_box):
     box = user_box
     box.write("f", "1\n")
     box.git_init()
-    box.sh("echo 2 >f; git commit -qam inside; ! cat /dev/zero >~/filler", "--disk", "128M")
+    box.sh("echo 2 >f; git commit -qam inside; ! cat /dev/zero >~/filler", "--disk", "64M")
     box.cordon("apply")
     assert box.host("git log -1 --format=%s; cat f").out == "inside\n2\n"
 

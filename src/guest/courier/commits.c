@@ -6,6 +6,7 @@
 #include "wire/change_check.h"
 
 #define REF_OVERHEAD 140 /* in a record, beside its name: three lengths and two object IDs */
+#define REF_BYTES_MAX (RECORD_BODY_MAX - 16 * KIB) /* less the path, HEAD and the branch */
 
 /* How a repository stood when the host last heard of it. */
 struct known {
@@ -17,8 +18,9 @@ struct known {
 
 /* A repository's refs, in one layer. */
 struct refs {
-	struct strv lines; /* each is cut in two: an object ID, and a name */
-	struct map oids;   /* by name, into the lines */
+	struct buf text;
+	struct map oids;    /* by name, into the text */
+	const char *branch; /* NULL if HEAD is detached, or has no commit yet */
 };
 
 struct survey {
@@ -29,11 +31,13 @@ struct survey {
 	bool linked; /* another work tree of the repository has been sent, with all its branches */
 	struct refs inside, host;
 	struct bundle bundle;
+	size_t ref_bytes;
+	size_t refs_left; /* behind, for want of room */
 };
 
 static void refs_free(struct refs *refs)
 {
-	strv_free(&refs->lines);
+	buf_free(&refs->text);
 	map_clear(&refs->oids, NULL);
 }
 
@@ -61,45 +65,45 @@ static struct known *known_for(struct courier *courier, const char *name)
 	return map_get(&courier->repos, name);
 }
 
-static const char *name_in(const char *line)
+/* Takes a line that is an object ID, a space or, for the current branch, a star, and a name. */
+static void add_line(struct refs *refs, char *line)
 {
-	return line + strlen(line) + 1;
+	char *mark = line + strcspn(line, " *");
+
+	if (!*mark)
+		return;
+	if (*mark == '*') {
+		refs->branch = mark + 1;
+		map_put(&refs->oids, "HEAD", line);
+	}
+	*mark = '\0';
+	map_put(&refs->oids, mark + 1, line);
 }
 
+/*
+ * Neither call looks at an object, as show-ref would: the host may have made commits meanwhile
+ * whose refs can be seen here while their objects cannot.
+ */
 static int read_refs(const struct courier *courier, const struct git_dirs *dirs, struct refs *refs,
 		     struct err *err)
 {
-	AUTO(buf_free) struct buf out = { 0 };
+	struct git_call call = { dirs, .one_is_none = true };
+	AUTO(buf_free) struct buf detached = { 0 };
 
 	if (!dirs->own)
 		return 0;
-	if (git_run(courier, &(struct git_call){ dirs, .one_is_none = true },
-		    GIT_ARGS("show-ref", "--head"), &out, err) < 0)
+	if (git_run(courier, &call,
+		    GIT_ARGS("for-each-ref", "--format=%(objectname)%(HEAD)%(refname)"),
+		    &refs->text, err) < 0)
 		return err_result(err);
-	strv_split(&refs->lines, buf_text(&out), "\n");
-	for (size_t i = 0; i < refs->lines.len; i++) {
-		char *line = refs->lines.items[i];
-		char *space = strchr(line, ' ');
-
-		if (!space)
-			return err_set(err, EBADMSG, "git lists a ref without a name");
-		*space = '\0';
-		map_put(&refs->oids, name_in(line), line);
-	}
-	return 0;
-}
-
-/* Leaves NULL for a detached HEAD. */
-static int read_branch(const struct courier *courier, const struct git_dirs *dirs, char **branch,
-		       struct err *err)
-{
-	AUTO(buf_free) struct buf out = { 0 };
-
-	if (git_run(courier, &(struct git_call){ dirs, .one_is_none = true },
-		    GIT_ARGS("symbolic-ref", "-q", "HEAD"), &out, err) < 0)
+	if (!strchr(buf_text(&refs->text), '*') &&
+	    git_run(courier, &call, GIT_ARGS("rev-parse", "-q", "--verify", "HEAD"), &detached,
+		    err) < 0)
 		return err_result(err);
-	if (out.len)
-		*branch = xstrndup((const char *)out.data, out.len - 1);
+	if (detached.len)
+		buf_printf(&refs->text, "%s HEAD", text_trim(buf_text(&detached)));
+	for (char *rest = buf_text(&refs->text); rest;)
+		add_line(refs, strsep(&rest, "\n"));
 	return 0;
 }
 
@@ -122,68 +126,58 @@ static void add_ref(struct survey *survey, const char *ref, const char *oid)
 	bundle_add_ref(&survey->bundle, ref, oid, old && *old ? old : NULL);
 }
 
-static void add_other_refs(struct survey *survey)
+static void add_other_ref(const char *ref, void *oid, void *context)
 {
-	size_t room = RECORD_BODY_MAX - 16 * KIB; /* less the path, HEAD and the branch */
+	struct survey *survey = context;
 
-	for (size_t i = 0; i < survey->inside.lines.len; i++) {
-		const char *oid = survey->inside.lines.items[i];
-		const char *ref = name_in(oid);
-
-		if (ref_name_fault(ref) || !has_moved(survey, ref) ||
-		    same_text(ref, survey->bundle.branch))
-			continue;
-		if (survey->bundle.ref_count + 1 == BUNDLE_REFS_MAX ||
-		    room < strlen(ref) + REF_OVERHEAD) {
-			courier_notice(
-				survey->courier,
-				"too many refs moved in %s: %s and those after it stay behind",
-				survey->repo.work_tree, ref);
-			return;
-		}
-		room -= strlen(ref) + REF_OVERHEAD;
+	if (ref_name_fault(ref) || !has_moved(survey, ref) || same_text(ref, survey->inside.branch))
+		return;
+	survey->ref_bytes += strlen(ref) + REF_OVERHEAD;
+	if (survey->bundle.ref_count + 1 < BUNDLE_REFS_MAX && survey->ref_bytes < REF_BYTES_MAX)
 		add_ref(survey, ref, oid);
-	}
+	else if (survey->refs_left++ == 0)
+		courier_notice(survey->courier,
+			       "too many refs moved in %s: %s and those after it stay behind",
+			       survey->repo.work_tree, ref);
 }
 
 /* Leaves the bundle without refs if nothing has moved. */
-static int gather_refs(struct survey *survey, struct err *err)
+static void gather_refs(struct survey *survey)
 {
 	struct bundle *bundle = &survey->bundle;
 	const char *head = map_get(&survey->inside.oids, "HEAD");
-	AUTO_FREE char *host_branch = NULL;
+	const char *branch = survey->inside.branch;
 
+	/* A worktree that was added inside has no place on the host, and its branch has been sent.
+	 */
+	if (survey->linked && !survey->repo.host.own && branch)
+		return;
 	bundle->repository = xstrdup(survey->name);
-	if (head && read_branch(survey->courier, &survey->repo.inside, &bundle->branch, err) < 0)
-		return err_result(err);
-	/* A worktree that was added inside has no place on the host, and its branch has gone. */
-	if (survey->linked && !survey->repo.host.own && bundle->branch)
-		return 0;
-	if (bundle->branch && has_moved(survey, bundle->branch))
-		add_ref(survey, bundle->branch, head);
+	bundle->branch = branch ? xstrdup(branch) : NULL;
+	if (branch && has_moved(survey, branch))
+		add_ref(survey, branch, head);
 	if (!survey->linked)
-		add_other_refs(survey);
-	if (bundle->ref_count == 0 && !has_moved(survey, "HEAD")) {
-		if (head && read_branch(survey->courier, &survey->repo.host, &host_branch, err) < 0)
-			return err_result(err);
-		if (same_text(host_branch, bundle->branch))
-			return 0;
-	}
+		map_each(&survey->inside.oids, add_other_ref, survey);
+	if (bundle->ref_count == 0 && !has_moved(survey, "HEAD") &&
+	    (!head || same_text(branch, survey->host.branch)))
+		return;
 	/* On a branch that has no commit yet, HEAD counts as not having moved. */
 	add_ref(survey, "HEAD",
 		head ?: map_get(&survey->host.oids, "HEAD") ?: bundle->refs[0].new_oid);
-	return 0;
 }
 
-/* The host may have made commits meanwhile whose objects cannot be seen here. */
+static void exclude(const char *ref, void *oid, void *tips)
+{
+	buf_printf(tips, "^%s\n", (const char *)oid);
+}
+
 static int list_objects(const struct survey *survey, struct buf *objects, struct err *err)
 {
 	AUTO(buf_free) struct buf tips = { 0 };
 
 	for (size_t i = 0; i < survey->bundle.ref_count; i++)
 		buf_printf(&tips, "%s\n", survey->bundle.refs[i].new_oid);
-	for (size_t i = 0; i < survey->host.lines.len; i++)
-		buf_printf(&tips, "^%s\n", survey->host.lines.items[i]);
+	map_each(&survey->host.oids, exclude, &tips);
 	return git_run(survey->courier,
 		       &(struct git_call){ &survey->repo.inside, .input = buf_span(&tips) },
 		       GIT_ARGS("rev-list", "--objects", "--ignore-missing", "--stdin"), objects,
@@ -225,9 +219,9 @@ static int send_news(struct survey *survey, struct err *err)
 	struct courier *courier = survey->courier;
 
 	if (read_refs(courier, &survey->repo.inside, &survey->inside, err) < 0 ||
-	    read_refs(courier, &survey->repo.host, &survey->host, err) < 0 ||
-	    gather_refs(survey, err) < 0)
+	    read_refs(courier, &survey->repo.host, &survey->host, err) < 0)
 		return err_result(err);
+	gather_refs(survey);
 	if (!survey->linked && has_moved(survey, "refs/stash"))
 		courier_notice(courier,
 			       "what `git stash` holds in %s does not come back; commits do",

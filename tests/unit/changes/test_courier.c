@@ -237,6 +237,26 @@ static void commits_come_back_as_a_pack_of_new_objects(void **state)
 		     "'in-pack: 4'; test $(git show $(cat ../tip):f) = 2");
 }
 
+static void odd_heads_and_unreadable_refs_lose_no_commit(void **state)
+{
+	struct rig *rig = *state;
+
+	on_host(rig, REPOSITORY "printf '%040d\\n' 1 >.git/refs/heads/objects-not-seen");
+	start_sandbox(rig, "a", NULL);
+	inside("git checkout -q --detach; " COMMIT " detached");
+	flush(rig, false);
+	assert_bundles(rig, "=HEAD");
+	assert_null(rig->set.bundles[0].branch);
+	assert_true(rig->set.bundles[0].content.size > 0);
+	inside("git branch kept; git checkout -q --orphan unborn");
+	flush(rig, false);
+	assert_bundles(rig, "=kept(new) HEAD");
+	inside("seq -f 'create refs/tags/%g kept' 9000 | git update-ref --stdin");
+	flush(rig, true);
+	assert_notice(rig, "too many refs moved");
+	assert_string_equal(rig->set.bundles[0].refs[0].name, "refs/heads/kept");
+}
+
 static void every_repository_in_the_tree_is_found(void **state)
 {
 	struct rig *rig = *state;
@@ -342,6 +362,7 @@ int main(void)
 		sandbox_test(holes_travel_as_holes),
 		sandbox_test(only_a_final_flush_ends_commands),
 		sandbox_test(commits_come_back_as_a_pack_of_new_objects),
+		sandbox_test(odd_heads_and_unreadable_refs_lose_no_commit),
 		sandbox_test(every_repository_in_the_tree_is_found),
 		sandbox_test(replay_brings_files_commits_and_branch),
 		sandbox_test(any_tree_survives_flushes_and_replay),
