@@ -1,5 +1,7 @@
 #include "view/git.h"
 
+#include <unistd.h>
+
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/dirs.h"
@@ -132,6 +134,13 @@ static void parse_settings(struct buf *out, struct strv *settings, struct strv *
 
 int git_settings_jail(const struct workspace *workspace, struct jail *jail, struct err *err)
 {
+	struct stat st;
+
+	/* Without capabilities, root could not enter another account's private tree. */
+	if (geteuid() == 0 && stat(workspace->path, &st) == 0 && !(st.st_mode & S_IXOTH)) {
+		jail->uid = st.st_uid;
+		jail->gid = st.st_gid;
+	}
 	if (plan_git(workspace, jail, err) < 0 || mount_users_settings(jail, err) < 0)
 		return err_result(err);
 	mount_once(jail, workspace->common_dir);
