@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/path.h"
 #include "changes/hash.h"
+#include "changes/progress.h"
 #include "wire/change_check.h"
 
 #define MAGIC "cordon set\n"
@@ -192,6 +193,7 @@ void journal_put_change(struct buf *out, const struct change *change)
 	put_entry(out, &change->before);
 	put_entry(out, &change->after);
 	put_u8(out, change->raced);
+	put_u8(out, change->held);
 	if (has_content(change->after.type))
 		put_content(out, change->content);
 }
@@ -206,6 +208,7 @@ void journal_put_bundle(struct buf *out, const struct bundle *bundle)
 {
 	put_u8(out, ITEM_BUNDLE);
 	bundle_put(out, bundle);
+	put_u8(out, bundle->held);
 	put_content(out, bundle->content);
 }
 
@@ -237,6 +240,7 @@ static const char *read_change(struct reader *log, struct standing *standing)
 	read_entry(log, &change->before);
 	read_entry(log, &change->after);
 	change->raced = read_bool(log);
+	change->held = read_u8(log) & PROGRESS_HELD;
 	if (has_content(change->after.type) &&
 	    (!read_content(log, standing->data_size, &change->content) ||
 	     change->content.size != change->after.size))
@@ -252,6 +256,7 @@ static const char *read_bundle(struct reader *log, struct standing *standing)
 	struct bundle *bundle = xcalloc(1, sizeof(*bundle));
 
 	bundle_read(log, bundle);
+	bundle->held = read_u8(log) & PROGRESS_HELD;
 	drop_bundle(map_put(&standing->bundles, bundle->repository, bundle));
 	if (!read_content(log, standing->data_size, &bundle->content))
 		return "a pack lies outside the data";

@@ -23,6 +23,10 @@ int progress_load(const struct change_set *set, struct progress *progress, struc
 
 	progress->changes = xcalloc(set->change_count + 1, 1);
 	progress->bundles = xcalloc(set->bundle_count + 1, 1);
+	for (size_t i = 0; i < set->change_count; i++)
+		progress->changes[i] = set->changes[i].held;
+	for (size_t i = 0; i < set->bundle_count; i++)
+		progress->bundles[i] = set->bundles[i].held;
 	if (r < 0)
 		return r == -ENOENT ? 0 : r;
 

@@ -13,6 +13,7 @@ enum progress_mark {
 	/* Why it was held back. Applying the rest, a .gitignore say, must not lift that. */
 	PROGRESS_IGNORED = 2,
 	PROGRESS_SENSITIVE = 4,
+	PROGRESS_HELD = PROGRESS_IGNORED | PROGRESS_SENSITIVE,
 };
 
 struct progress {
@@ -22,7 +23,8 @@ struct progress {
 
 void progress_free(struct progress *progress);
 
-/* Fills a zeroed `progress`; without marks if nothing was applied. Not for SET_HEADER. */
+/* Fills a zeroed `progress`; with only inherited marks if nothing was applied. Not for SET_HEADER.
+ */
 MUST_USE int progress_load(const struct change_set *set, struct progress *progress,
 			   struct err *err);
 /* Needs SET_OWN. */

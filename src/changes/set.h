@@ -31,6 +31,7 @@ struct change {
 	struct entry after;  /* the guest's */
 	/* The guest did not start from `before`: the host changed it meanwhile, or hid it. */
 	bool raced;
+	uint8_t held; /* why `apply` held it back from the set that this continues (progress.h) */
 	struct content content; /* of `after`, for a file or a link */
 };
 

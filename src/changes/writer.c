@@ -169,6 +169,7 @@ int writer_put_bundle(struct writer *writer, const struct bundle *bundle, struct
 	kept->repository = xstrdup(bundle->repository);
 	kept->branch = bundle->branch ? xstrdup(bundle->branch) : NULL;
 	kept->content = bundle->content;
+	kept->held = bundle->held;
 	for (const struct bundle_ref *ref = bundle->refs; kept->ref_count < bundle->ref_count;
 	     ref++)
 		bundle_add_ref(kept, ref->name, ref->new_oid, ref->old_oid);

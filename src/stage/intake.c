@@ -187,10 +187,12 @@ static int take_entry(struct stage *stage, const struct record *record, struct e
 static int take_bundle(struct stage *stage, struct bundle *bundle, struct err *err)
 {
 	struct arrival arrival = { .is_pack = true, .refusal = bundle_fault(bundle) };
-	const struct map *held = &stage->writer.bundles;
+	const struct bundle *earlier = map_get(&stage->writer.bundles, bundle->repository);
 	uint8_t hash[CHANGE_HASH_SIZE];
 
-	if (held->len == SET_BUNDLES_MAX && !map_get(held, bundle->repository))
+	if (earlier)
+		bundle->held = earlier->held;
+	else if (stage->writer.bundles.len == SET_BUNDLES_MAX)
 		arrival.refusal = "1024 repositories have commits already";
 
 	int stored = take_content(stage, &arrival, &bundle->content, hash, err);

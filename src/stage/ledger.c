@@ -28,6 +28,7 @@ int ledger_find_before(struct stage *stage, struct change *change, const struct 
 	if (earlier) {
 		change->before = earlier->before;
 		change->raced = earlier->raced;
+		change->held = earlier->held;
 		return 0;
 	}
 	if (entry_inspect(stage->workspace_fd, change->path, &change->before, &st, err) < 0)

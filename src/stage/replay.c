@@ -34,6 +34,7 @@ static int copy_set(struct stage *stage, const struct change_set *from, struct e
 
 		if (progress.changes[i] & PROGRESS_APPLIED)
 			continue;
+		change.held = progress.changes[i] & PROGRESS_HELD;
 		if (copy_content(stage, from, &change.content, err) < 0 ||
 		    writer_put(&stage->writer, &change, err) < 0)
 			return err_result(err);
@@ -43,6 +44,7 @@ static int copy_set(struct stage *stage, const struct change_set *from, struct e
 
 		if (progress.bundles[i] & PROGRESS_APPLIED)
 			continue;
+		bundle.held = progress.bundles[i] & PROGRESS_HELD;
 		if (copy_content(stage, from, &bundle.content, err) < 0 ||
 		    writer_put_bundle(&stage->writer, &bundle, err) < 0)
 			return err_result(err);

@@ -54,12 +54,13 @@ struct bundle {
 	size_t ref_count;
 	/* In a stored set: a git pack of the new objects, not thin; empty if there are none. */
 	struct content content;
+	uint8_t held; /* in a stored set: as for a change */
 };
 
 void bundle_free(struct bundle *bundle);
 void bundle_add_ref(struct bundle *bundle, const char *name, const char *new_oid,
 		    const char *old_oid);
-/* All but the content. */
+/* All but what only a stored set has. */
 void bundle_put(struct buf *out, const struct bundle *bundle);
 /* Fills a zeroed `bundle`, which needs freeing even if the reader fails. */
 void bundle_read(struct reader *reader, struct bundle *bundle);

@@ -133,11 +133,24 @@ def test_a_hidden_file_is_neither_replaced_nor_removed(user_box):
     for name in (".env", "app/.env", "app/code"):
         box.write(name, "planted")
     box.sh("rm -r app")
-    assert changed_paths(box) == ["app", "app/code"]
-    box.cordon("apply", status=None)
+    box.cordon("apply")
+    assert os.listdir(box.workspace / "app") == [".env"]
     box.sh("echo guest >.env")
     box.cordon("apply", "--sensitive", "--ignored", box.result()["id"], status=1)
     assert box.host("cat .env app/.env").out == "plantedplanted"
+
+
+def test_ignored_output_stays_held_in_a_set_that_continues_it(user_box):
+    box = user_box
+    box.write(".gitignore", "built\n")
+    box.git_init()
+    box.sh("echo 1 >built; : >.gitignore")
+    box.cordon("apply")
+    box.sh("echo 2 >>built; touch source", "--from", box.result()["id"])
+    box.cordon("apply", box.result()["id"])
+    assert box.host("ls").out == "source\n"
+    box.cordon("apply", "--ignored", box.result()["id"])
+    assert (box.workspace / "built").read_text() == "1\n2\n"
 
 
 def test_from_needs_a_set_of_this_workspace(user_box):
