@@ -44,13 +44,13 @@ class Case:
 
 
 def whole(name: str, script: str, output: str, fill: str = "") -> Workload:
-    return Workload(name, ["sh", "-ec", script], output, rounds=5, fill=fill)
+    return Workload(name, ["sh", "-ec", script], output, rounds=3, fill=fill)
 
 
 def inner(name: str, before: str, timed: str, after: str, output: str, fill: str = "") -> Workload:
     steps = [before, "start=$(date +%s%N)", timed, "end=$(date +%s%N)", after]
     script = "\n".join([*steps, "echo $((end - start))"])
-    return Workload(name, ["sh", "-ec", script], output, rounds=5, fill=fill, times_itself=True)
+    return Workload(name, ["sh", "-ec", script], output, rounds=3, fill=fill, times_itself=True)
 
 
 TRUE = Workload("true", ["true"], "", rounds=100)
