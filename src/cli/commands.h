@@ -14,3 +14,6 @@ MUST_USE int command_apply(char *const *args, struct err *err);
 MUST_USE int command_discard(char *const *args, struct err *err);
 MUST_USE int command_run(char *const *args, struct err *err);
 MUST_USE int command_doctor(char *const *args, struct err *err);
+MUST_USE int command_init(char *const *args, struct err *err);
+MUST_USE int command_trust(char *const *args, struct err *err);
+MUST_USE int command_policy(char *const *args, struct err *err);

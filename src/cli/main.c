@@ -18,6 +18,9 @@ static const struct command {
 	{ "diff", command_diff, "show what a sandbox changed" },
 	{ "apply", command_apply, "write those changes into the workspace" },
 	{ "discard", command_discard, "throw them away" },
+	{ "init", command_init, "write a policy file to start from" },
+	{ "trust", command_trust, "approve the project's policy file" },
+	{ "policy", command_policy, "check the policy, or explain where each value comes from" },
 	{ "doctor", command_doctor, "check what works on this host" },
 	{ NULL, NULL, NULL },
 };

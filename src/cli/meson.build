@@ -8,12 +8,16 @@ cli_sources = files(
   'diff.c',
   'discard.c',
   'doctor.c',
+  'init.c',
   'main.c',
+  'policy.c',
   'policy_flags.c',
+  'policy_show.c',
   'report.c',
   'result.c',
   'run.c',
   'staged.c',
+  'trust.c',
 )
 
 programs += {'cordon': [cli_sources, [apply, cli_support, client, jail]]}

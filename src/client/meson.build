@@ -1,4 +1,4 @@
-client_needs = [base, jail, monitor_link, policy]
+client_needs = [base, jail, libsodium, monitor_link, policy]
 client = declare_dependency(
   link_with: static_library(
     'client',
@@ -8,8 +8,10 @@ client = declare_dependency(
     'planning.c',
     'policy_load.c',
     'pump.c',
+    'reviewed.c',
     'session.c',
     'terminal.c',
+    'trust.c',
     dependencies: client_needs,
   ),
   dependencies: client_needs,

@@ -14,6 +14,11 @@ static int plan_stage(const struct sandbox_request *request, const struct policy
 			    policy->disk, &plan->stage, &from_name, err) < 0 ||
 	    (from_name && tier_parse(from_name, &from_tier, err) < 0))
 		return err_result(err);
+	if (request->from && policy->tier == TIER_REVIEWED && policy->reviewed_refs.len)
+		return err_set(
+			err, EPERM,
+			"the tier reviewed needs a clean tree (reviewed_refs, %s), but --from adds staged changes; give --tier agent",
+			policy_origin(policy, "reviewed_refs"));
 	if (from_tier > policy->tier)
 		return err_set(
 			err, EPERM,

@@ -1,17 +1,32 @@
 #include "client/policy_load.h"
 
+#include <pwd.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/fs.h"
 #include "base/path.h"
+#include "base/text.h"
+#include "client/reviewed.h"
+#include "client/trust.h"
 #include "engine/cpu.h"
 #include "policy/layers.h"
+#include "policy/shipped.h"
 #include "view/places.h"
-#include "view/workspace.h"
 
 #define DEFAULT_CPUS_MAX 4
+
+struct loader {
+	struct policy *policy;
+	const char *workspace; /* NULL where there is none */
+	struct strv added;     /* so that no file counts twice */
+};
+
+static void loader_free(struct loader *loader)
+{
+	strv_free(&loader->added);
+}
 
 void policy_request_free(struct policy_request *request)
 {
@@ -30,36 +45,94 @@ int policy_user_path(char **path, struct err *err)
 	return 0;
 }
 
-static int add_file(struct policy *policy, const char *path, unsigned flags, struct err *err)
+static int refuse_untrusted(const struct loader *loader, const char *path, enum trust_state state,
+			    struct err *err)
 {
-	AUTO(buf_free) struct buf text = { 0 };
+	const char *relative = path_within(path, loader->workspace);
+	bool is_project = relative && text_equal(relative, POLICY_PROJECT_NAME);
 
-	if (file_read(AT_FDCWD, path, DOCUMENT_SIZE_MAX, &text, err) < 0)
-		return err_set(err, err->code, "%s; mend or remove that policy file", err->text);
-	return policy_add_file(policy, path, buf_span(&text), flags, err);
+	return err_set(
+		err, ENOKEY,
+		"%s needs your approval: the file %s, so it may only add denies, raise the tier or lower limits. Read it, then run `cordon trust%s%s`",
+		err->text,
+		state == TRUST_CHANGED ? "has changed since you trusted it"
+				       : "lies in the workspace, where an agent can write",
+		is_project ? "" : " ", is_project ? "" : path);
 }
 
-static int add_if_present(struct policy *policy, const char *path, unsigned flags, struct err *err)
+static int add_file(struct loader *loader, const char *typed, unsigned flags, struct err *err)
+{
+	AUTO(buf_free) struct buf text = { 0 };
+	AUTO_FREE char *path = trust_path(typed);
+	enum trust_state state = TRUST_NONE;
+
+	if (strv_contains(&loader->added, path))
+		return 0;
+	strv_add(&loader->added, path);
+	/* Read once: the bytes that are compared with the approval are those that are parsed. */
+	if (file_read(AT_FDCWD, path, DOCUMENT_SIZE_MAX, &text, err) < 0)
+		return flags & FILE_MAY_BOUND
+			       ? err_set(err, err->code, "%s; mend or remove that policy file",
+					 err->text)
+			       : err_result(err);
+	if (loader->workspace && trust_is_needed(loader->workspace, path)) {
+		state = trust_state(loader->workspace, path, buf_span(&text));
+		flags |= state == TRUST_APPROVED ? FILE_APPROVED : FILE_UNTRUSTED;
+	}
+
+	int r = policy_add_file(loader->policy, path, buf_span(&text), flags, err);
+
+	return r == -ENOKEY && loader->workspace ? refuse_untrusted(loader, path, state, err) : r;
+}
+
+static int add_if_present(struct loader *loader, const char *path, unsigned flags, struct err *err)
 {
 	struct stat st;
 
 	/* Not stat(): a link that leads nowhere stands for rules that were meant to apply. */
 	if (lstat(path, &st) < 0 && (errno == ENOENT || errno == ENOTDIR))
 		return 0;
-	return add_file(policy, path, flags, err);
+	return add_file(loader, path, flags, err);
+}
+
+/* Setting HOME or XDG_CONFIG_HOME is no way around the ceiling in the account's usual file. */
+static int add_accounts_ceiling(struct loader *loader, const char *user_path, struct err *err)
+{
+	const struct passwd *account = getpwuid(getuid());
+
+	if (!account || account->pw_dir[0] != '/')
+		return 0;
+
+	AUTO_FREE char *path = path_join(account->pw_dir, ".config/cordon/policy.yaml");
+	AUTO_FREE char *real = realpath(path, NULL);
+	AUTO_FREE char *real_user_path = realpath(user_path, NULL);
+
+	if (!real || (real_user_path && text_equal(real, real_user_path)))
+		return 0;
+	return add_file(loader, path, FILE_MAY_BOUND | FILE_ONLY_CEILING, err);
+}
+
+static int add_standing_files(struct loader *loader, struct err *err)
+{
+	AUTO_FREE char *cpus = xasprintf("%u", (unsigned)MIN(cpu_count(), DEFAULT_CPUS_MAX));
+	AUTO_FREE char *user_path = NULL;
+
+	policy_set_resolver(loader->policy, path_resolve);
+	policy_set_default(loader->policy, "cpus", cpus);
+	if (policy_add_file(loader->policy, "built-in", span_of_text(policy_shipped_profiles),
+			    FILE_SHIPPED, err) < 0 ||
+	    add_if_present(loader, POLICY_ORGANISATION_PATH, FILE_MAY_BOUND, err) < 0 ||
+	    policy_user_path(&user_path, err) < 0 ||
+	    add_accounts_ceiling(loader, user_path, err) < 0)
+		return err_result(err);
+	return add_if_present(loader, user_path, FILE_MAY_BOUND, err);
 }
 
 int policy_load(struct policy *policy, struct err *err)
 {
-	AUTO_FREE char *user_path = NULL;
-	AUTO_FREE char *cpus = xasprintf("%u", (unsigned)MIN(cpu_count(), DEFAULT_CPUS_MAX));
+	AUTO(loader_free) struct loader loader = { policy };
 
-	policy_set_host(policy, &(struct policy_host){ .resolve = path_resolve });
-	policy_set_default(policy, "cpus", cpus);
-	if (add_if_present(policy, POLICY_ORGANISATION_PATH, FILE_MAY_BOUND, err) < 0 ||
-	    policy_user_path(&user_path, err) < 0)
-		return err_result(err);
-	return add_if_present(policy, user_path, FILE_MAY_BOUND, err);
+	return add_standing_files(&loader, err);
 }
 
 static int add_flag(struct policy *policy, const char *typed, struct err *err)
@@ -67,40 +140,83 @@ static int add_flag(struct policy *policy, const char *typed, struct err *err)
 	AUTO_FREE char *flag = xstrndup(typed, strcspn(typed, "="));
 	const char *text = typed + strlen(flag) + (typed[strlen(flag)] == '=');
 	const struct policy_key *key = policy_key_of_flag(flag);
-	AUTO_FREE char *cwd = key && key->type->is_path && *text != '/' ? getcwd(NULL, 0) : NULL;
-	AUTO_FREE char *whole = path_join(cwd ?: "", text);
+	AUTO_FREE char *whole =
+		key && key->type->is_path && *text ? trust_path(text) : xstrdup(text);
 
 	return policy_add_flag(policy, flag, whole, err);
+}
+
+static int add_layers(struct loader *loader, const struct policy_request *request, struct err *err)
+{
+	AUTO_FREE char *project = path_join(loader->workspace, POLICY_PROJECT_NAME);
+
+	if (add_standing_files(loader, err) < 0)
+		return err_result(err);
+	for (size_t i = 0; i < request->files.len; i++)
+		if (add_file(loader, request->files.items[i], 0, err) < 0)
+			return err_result(err);
+	if (add_if_present(loader, project, 0, err) < 0)
+		return err_result(err);
+	for (size_t i = 0; i < request->profiles.len; i++)
+		if (policy_add_profile(loader->policy, request->profiles.items[i], err) < 0)
+			return err_result(err);
+	for (size_t i = 0; i < request->flags.len; i++)
+		if (add_flag(loader->policy, request->flags.items[i], err) < 0)
+			return err_result(err);
+	return 0;
+}
+
+/* A file is approved once; a link in the workspace can be turned elsewhere afterwards. */
+static int check_paths(const struct policy *policy, const char *workspace, struct err *err)
+{
+	for (const struct policy_key *key = policy_keys; key->name; key++) {
+		const struct in_force *force = policy_in_force(policy, key);
+
+		for (size_t i = 0; key->type->is_path && i < force->count; i++) {
+			const struct value *value = force->values[i];
+
+			if (!text_after(value->origin, "--") && file_exists(value->text) &&
+			    !path_within(value->resolved, workspace) &&
+			    trust_is_needed(workspace, value->text))
+				return err_set(
+					err, EPERM,
+					"%s: %s: %s leads through the workspace, where an agent can write; name %s itself",
+					value->origin, key->name, value->text, value->resolved);
+		}
+	}
+	return 0;
+}
+
+static int check_reviewed(const struct policy *policy, const struct workspace *workspace,
+			  struct err *err)
+{
+	if (policy->tier != TIER_REVIEWED || !policy->reviewed_refs.len ||
+	    reviewed_check(workspace, &policy->reviewed_refs, err) == 0)
+		return 0;
+
+	AUTO_FREE char *refs = strv_join(&policy->reviewed_refs, " or ");
+
+	return err_set(
+		err, EPERM,
+		"the tier reviewed (%s) needs a clean tree at a commit reachable from %s (reviewed_refs, %s), but %s; check out such a commit, or give --tier agent",
+		policy_origin(policy, "tier"), refs, policy_origin(policy, "reviewed_refs"),
+		err->text);
 }
 
 int policy_settle(const struct policy_request *request, struct policy *policy, struct err *err)
 {
 	AUTO(workspace_free) struct workspace workspace = { 0 };
+	AUTO(loader_free) struct loader loader = { policy };
 
 	policy_init(policy);
 	if (provenance_is_harness(request->provenance))
 		policy_set_default(policy, "lifetime", "8h");
-	if (workspace_find(request->workspace, &workspace, NULL, err) < 0 ||
-	    policy_load(policy, err) < 0)
+	if (workspace_find(request->workspace, &workspace, NULL, err) < 0)
 		return err_result(err);
-
-	AUTO_FREE char *project = path_join(workspace.path, POLICY_PROJECT_NAME);
-
-	for (size_t i = 0; i < request->files.len; i++) {
-		AUTO_FREE char *real = realpath(request->files.items[i], NULL);
-
-		if (add_file(policy, request->files.items[i],
-			     real && path_within(real, workspace.path) ? FILE_UNTRUSTED : 0,
-			     err) < 0)
-			return err_result(err);
-	}
-	if (add_if_present(policy, project, FILE_UNTRUSTED, err) < 0)
+	loader.workspace = workspace.path;
+	if (add_layers(&loader, request, err) < 0 ||
+	    policy_finish(policy, request->provenance, err) < 0 ||
+	    check_paths(policy, workspace.path, err) < 0)
 		return err_result(err);
-	for (size_t i = 0; i < request->profiles.len; i++)
-		if (policy_add_profile(policy, request->profiles.items[i], err) < 0)
-			return err_result(err);
-	for (size_t i = 0; i < request->flags.len; i++)
-		if (add_flag(policy, request->flags.items[i], err) < 0)
-			return err_result(err);
-	return policy_finish(policy, request->provenance, err);
+	return check_reviewed(policy, &workspace, err);
 }

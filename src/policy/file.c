@@ -38,6 +38,7 @@ void policy_file_free(struct policy_file *file)
 	for (size_t i = 0; i < file->profile_count; i++)
 		fragment_free(&file->profiles[i]);
 	free(file->profiles);
+	free(file->name);
 	*file = (struct policy_file){ 0 };
 }
 
@@ -96,6 +97,10 @@ static int take_value(const struct walk *walk, const char *full, const struct no
 	else
 		r = err_set(err, EINVAL, "expected a single value, not a %s",
 			    node->kind == NODE_LIST ? "list" : "mapping");
+	/* The environment decides what a tool says, and must not decide a ceiling. */
+	if (r == 0 && value->from_tool && text_after(full, "ceiling."))
+		r = err_set(err, EINVAL, "%s cannot stand in a ceiling; name its hosts",
+			    value->text);
 	return r < 0 ? blame(walk, line, full, err) : 0;
 }
 
@@ -263,6 +268,7 @@ int policy_file_parse(const char *name, struct span text, struct policy_file *fi
 	struct walk walk = { .name = name, .file = file };
 	int r = document_parse(name, text, &root, err);
 
+	file->name = xstrdup(name);
 	if (r == 0)
 		r = take_section(&walk, "", 0, &root, &file->body, err);
 	map_clear(&walk.seen, NULL);

@@ -24,6 +24,8 @@ struct fragment {
 
 /* A zeroed file says nothing. */
 struct policy_file {
+	char *name;
+	unsigned flags; /* as given to policy_add_file() */
 	struct fragment body, ceiling;
 	struct fragment *profiles;
 	size_t profile_count;

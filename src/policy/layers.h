@@ -13,16 +13,15 @@ enum {
 	FILE_MAY_BOUND = 1 << 0,    /* the organisation's or the user's: it may have a ceiling */
 	FILE_UNTRUSTED = 1 << 1,    /* an agent may have written it: it may only tighten */
 	FILE_ONLY_CEILING = 1 << 2, /* the rest of it is passed over */
+	FILE_APPROVED = 1 << 3,     /* these two change nothing; they are kept for reports */
+	FILE_SHIPPED = 1 << 4,
 };
 
-/* What a policy cannot know without looking at the host. */
-struct policy_host {
-	/* Where an absolute path leads, so that a symlink is no way around a ceiling. */
-	char *(*resolve)(const char *path);
-};
-
-/* These two come before any layer. Without a host, paths are taken as they are spelled. */
-void policy_set_host(struct policy *policy, const struct policy_host *host);
+/*
+ * These two come before any layer. `resolve` says where an absolute path leads, so that a symlink
+ * is no way around a ceiling; without it paths are taken as they are spelled.
+ */
+void policy_set_resolver(struct policy *policy, char *(*resolve)(const char *path));
 void policy_set_default(struct policy *policy, const char *key, const char *text);
 
 MUST_USE int policy_add_file(struct policy *policy, const char *name, struct span text,
@@ -32,6 +31,9 @@ MUST_USE int policy_add_profile(struct policy *policy, const char *name, struct 
 /* `flag` is without its dashes. */
 MUST_USE int policy_add_flag(struct policy *policy, const char *flag, const char *text,
 			     struct err *err);
+/* One value that follows from another, as a host does from @pip. */
+MUST_USE int policy_add_value(struct policy *policy, const char *key, const char *origin,
+			      const char *text, struct err *err);
 /* Applies the floor, and refuses what the resulting tier does not accept. */
 MUST_USE int policy_finish(struct policy *policy, struct provenance provenance, struct err *err);
 
@@ -43,5 +45,5 @@ struct in_force {
 };
 
 const struct in_force *policy_in_force(const struct policy *policy, const struct policy_key *key);
-/* NULL past the last. */
-const struct fragment *policy_ceiling(const struct policy *policy, size_t index);
+/* In order, and NULL past the last. A default or a flag is a file without a name. */
+const struct policy_file *policy_layer(const struct policy *policy, size_t index);

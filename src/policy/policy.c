@@ -8,7 +8,7 @@
 #include "policy/layers.h"
 
 struct layers {
-	struct policy_host host;
+	char *(*resolve)(const char *path);
 	struct policy_file **files; /* they own every value; a flag or a default is a file too */
 	size_t file_count;
 	const struct fragment **ceilings;
@@ -26,9 +26,9 @@ const struct in_force *policy_in_force(const struct policy *policy, const struct
 	return force_of(policy, key);
 }
 
-const struct fragment *policy_ceiling(const struct policy *policy, size_t index)
+const struct policy_file *policy_layer(const struct policy *policy, size_t index)
 {
-	return index < policy->layers->ceiling_count ? policy->layers->ceilings[index] : NULL;
+	return index < policy->layers->file_count ? policy->layers->files[index] : NULL;
 }
 
 const char *policy_origin(const struct policy *policy, const char *key)
@@ -65,21 +65,28 @@ static void clear(struct policy *policy, const struct policy_key *key)
 	*force = (struct in_force){ 0 };
 }
 
-static void store(struct policy *policy, const struct setting *setting)
+static int store(struct policy *policy, const struct setting *setting, struct err *err)
 {
 	const struct policy_key *key = setting->key;
 	struct in_force *force = force_of(policy, key);
+	void *field = (char *)policy + key->offset;
 
 	if (!key_accumulates(key))
 		clear(policy, key);
 	force->origin = setting->origin;
 	for (size_t i = 0; i < setting->count; i++) {
-		*ARRAY_PUSH(force->values, force->count) = &setting->values[i];
-		key->type->store((char *)policy + key->offset, &setting->values[i]);
+		const struct value *value = &setting->values[i];
+
+		*ARRAY_PUSH(force->values, force->count) = value;
+		if (key->type->store)
+			key->type->store(field, value);
+		else if (key->type->add(field, value, err) < 0)
+			return err_wrap(err, "%s: %s", value->origin, key->name);
 	}
 	for (enum tier tier = 0; tier < TIER_COUNT; tier++)
-		if ((char *)policy + key->offset == (char *)&policy->boundaries[tier])
+		if (field == &policy->boundaries[tier])
 			policy->boundaries_set[tier] = setting->origin;
+	return 0;
 }
 
 void policy_set_default(struct policy *policy, const char *key, const char *text)
@@ -93,12 +100,12 @@ void policy_set_default(struct policy *policy, const char *key, const char *text
 	strv_split(&words, text, " ");
 	for (size_t i = 0; i < words.len; i++)
 		CHECK(row->type->parse(row, words.items[i], setting_add(setting, NULL), &err) == 0);
-	store(policy, setting);
+	CHECK(store(policy, setting, &err) == 0);
 }
 
-void policy_set_host(struct policy *policy, const struct policy_host *host)
+void policy_set_resolver(struct policy *policy, char *(*resolve)(const char *path))
 {
-	policy->layers->host = *host;
+	policy->layers->resolve = resolve;
 }
 
 void policy_init(struct policy *policy)
@@ -174,7 +181,7 @@ static int check_ceiling(const struct fragment *ceiling, const struct setting *s
 
 static void resolve(const struct policy *policy, const struct setting *setting)
 {
-	char *(*resolve_path)(const char *) = policy->layers->host.resolve;
+	char *(*resolve_path)(const char *) = policy->layers->resolve;
 
 	for (size_t i = 0; resolve_path && setting->key->type->is_path && i < setting->count; i++)
 		if (!setting->values[i].resolved)
@@ -187,8 +194,7 @@ static int lay(struct policy *policy, const struct setting *setting, struct err 
 	for (size_t i = 0; i < policy->layers->ceiling_count; i++)
 		if (check_ceiling(policy->layers->ceilings[i], setting, err) < 0)
 			return err_result(err);
-	store(policy, setting);
-	return 0;
+	return store(policy, setting, err);
 }
 
 static int lay_all(struct policy *policy, const struct fragment *fragment, struct err *err)
@@ -274,13 +280,13 @@ int policy_add_file(struct policy *policy, const char *name, struct span text, u
 	if (policy_file_parse(name, text, file, err) < 0)
 		return err_result(err);
 	if (file_flags & FILE_ONLY_CEILING) {
-		struct policy_file *rest = file;
+		struct policy_file whole = *file;
 
-		file = new_file(policy);
-		file->ceiling = rest->ceiling;
-		rest->ceiling = (struct fragment){ 0 };
-		policy_file_free(rest);
+		*file = (struct policy_file){ .name = TAKE(whole.name), .ceiling = whole.ceiling };
+		whole.ceiling = (struct fragment){ 0 };
+		policy_file_free(&whole);
 	}
+	file->flags = file_flags;
 	if (file->ceiling.origin && !(file_flags & FILE_MAY_BOUND))
 		return err_set(
 			err, EINVAL,
@@ -314,12 +320,16 @@ int policy_add_profile(struct policy *policy, const char *name, struct err *err)
 	return 0;
 }
 
-static int add_one(struct policy *policy, const struct policy_key *key, const char *origin,
-		   const char *text, struct err *err)
+int policy_add_value(struct policy *policy, const char *key, const char *origin, const char *text,
+		     struct err *err)
 {
-	struct setting *setting = fragment_add(&new_file(policy)->body, key, origin);
+	const struct policy_key *row = policy_key_named(key);
 
-	if (key->type->parse(key, text, setting_add(setting, origin), err) < 0)
+	CHECK(row);
+
+	struct setting *setting = fragment_add(&new_file(policy)->body, row, origin);
+
+	if (row->type->parse(row, text, setting_add(setting, origin), err) < 0)
 		return err_wrap(err, "%s", origin);
 	return lay(policy, setting, err);
 }
@@ -331,7 +341,7 @@ int policy_add_flag(struct policy *policy, const char *flag, const char *text, s
 
 	if (!key)
 		return err_set(err, EINVAL, "there is no option %s", origin);
-	return add_one(policy, key, origin, text, err);
+	return policy_add_value(policy, key->name, origin, text, err);
 }
 
 static int apply_floor(struct policy *policy, struct provenance provenance, struct err *err)
@@ -345,7 +355,7 @@ static int apply_floor(struct policy *policy, struct provenance provenance, stru
 	if (origin && text_equal(origin, "--tier"))
 		return err_set(err, EPERM, "--tier %s is below %s; give --tier %s, or none",
 			       tier_name(policy->tier), reason, tier_name(floor));
-	return add_one(policy, policy_key_named("tier"), reason, tier_name(floor), err);
+	return policy_add_value(policy, "tier", reason, tier_name(floor), err);
 }
 
 static int check_tier(const struct policy *policy, struct err *err)
@@ -358,18 +368,24 @@ static int check_tier(const struct policy *policy, struct err *err)
 	return 0;
 }
 
-int policy_finish(struct policy *policy, struct provenance provenance, struct err *err)
+/* After all layers, and the organisation's last, so that no exception undoes them. */
+static int add_ceilings_denies(struct policy *policy, struct err *err)
 {
-	/* Last, so that no exception of a later layer undoes them. */
-	for (size_t i = 0; i < policy->layers->ceiling_count; i++) {
-		const struct fragment *ceiling =
-			policy->layers->ceilings[policy->layers->ceiling_count - 1 - i];
+	for (size_t i = policy->layers->ceiling_count; i-- > 0;) {
+		const struct fragment *ceiling = policy->layers->ceilings[i];
 
 		for (size_t j = 0; j < ceiling->count; j++)
-			if (ceiling->settings[j].key->shape == KEY_DENIES)
-				store(policy, &ceiling->settings[j]);
+			if (ceiling->settings[j].key->shape == KEY_DENIES &&
+			    store(policy, &ceiling->settings[j], err) < 0)
+				return err_result(err);
 	}
-	if (apply_floor(policy, provenance, err) < 0)
+	return 0;
+}
+
+int policy_finish(struct policy *policy, struct provenance provenance, struct err *err)
+{
+	if (add_ceilings_denies(policy, err) < 0 || apply_floor(policy, provenance, err) < 0)
 		return err_result(err);
+	policy->network.inspect_all = policy->tier == TIER_ADVERSARIAL;
 	return check_tier(policy, err);
 }

@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "base/map.h"
 #include "base/strv.h"
+#include "policy/network.h"
 #include "policy/tier.h"
 
 /* From the least authority to the most. */
@@ -44,6 +45,8 @@ struct policy {
 	enum changes_mode changes;
 	struct strv hide; /* gitignore patterns, of all layers in order */
 	struct strv read_only;
+	struct network_policy network;
+	struct strv caches; /* by name: "pip" */
 	struct on_incident on_incident;
 	uint64_t record_retention_ms;
 	enum record_forward record_forward;

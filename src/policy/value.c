@@ -19,6 +19,7 @@ void value_free(struct value *value)
 	free(value->origin);
 	free(value->resolved);
 	strv_free(&value->words);
+	network_rules_free(&value->rules);
 }
 
 bool value_same(const struct value *value, const struct value *bound)
@@ -74,17 +75,17 @@ static void store_text(void *field, const struct value *value)
 	*(char **)field = xstrdup(value->text);
 }
 
-static void clear_text(void *field)
+void field_clear_text(void *field)
 {
 	free(TAKE(*(char **)field));
 }
 
-static void store_item(void *field, const struct value *value)
+void field_store_item(void *field, const struct value *value)
 {
 	strv_add(field, value->text);
 }
 
-static void clear_items(void *field)
+void field_clear_items(void *field)
 {
 	strv_free(field);
 }
@@ -288,13 +289,14 @@ const struct value_type type_count = { take_count, store_number };
 const struct value_type type_size = { take_size, store_number };
 const struct value_type type_duration = { take_duration, store_number };
 const struct value_type type_choice = { take_choice, store_enum };
-const struct value_type type_name = { take_choice, store_text, clear_text };
-const struct value_type type_names = { take_choice, store_item, clear_items };
+const struct value_type type_name = { take_choice, store_text, field_clear_text };
+const struct value_type type_names = { take_choice, field_store_item, field_clear_items };
 const struct value_type type_boundary = { take_boundary, store_bit, clear_bits };
 const struct value_type type_own_kernel = { take_own_kernel, store_bit, clear_bits };
-const struct value_type type_path = { take_path, store_text, clear_text, .is_path = true };
-const struct value_type type_paths = { take_path, store_item, clear_items, .is_path = true };
-const struct value_type type_globs = { take_glob, store_item, clear_items };
-const struct value_type type_refs = { take_ref, store_item, clear_items };
+const struct value_type type_path = { take_path, store_text, field_clear_text, .is_path = true };
+const struct value_type type_paths = { take_path, field_store_item, field_clear_items,
+				       .is_path = true };
+const struct value_type type_globs = { take_glob, field_store_item, field_clear_items };
+const struct value_type type_refs = { take_ref, field_store_item, field_clear_items };
 const struct value_type type_on_incident = { take_response, store_on_incident, clear_on_incident,
 					     take_notifier };

@@ -2,17 +2,19 @@
 #pragma once
 
 #include "base/strv.h"
-#include "policy/document.h"
+#include "policy/network.h"
 
 struct policy_key;
 
 struct value {
-	char *text;        /* in its one spelling */
-	char *origin;      /* "FILE:LINE", "--FLAG", or NULL for a default */
-	uint64_t number;   /* an amount, or the index of a choice */
-	char *resolved;    /* where a path leads */
-	struct strv words; /* of a command */
-	bool excepts;      /* an item among denies that undoes others */
+	char *text;                 /* in its one spelling */
+	char *origin;               /* "FILE:LINE", "--FLAG", or NULL for a default */
+	uint64_t number;            /* an amount, or the index of a choice */
+	char *resolved;             /* where a path leads */
+	struct strv words;          /* of a command */
+	struct network_rules rules; /* at most one */
+	bool from_tool; /* such as @pip: it stands for hosts that only the tool can name */
+	bool excepts;   /* an item among denies that undoes others */
 };
 
 void value_free(struct value *value);
@@ -26,6 +28,8 @@ struct value_type {
 	/* For a type that can also be written as a mapping. Sets `*line` to that of a fault. */
 	int (*parse_map)(const struct policy_key *key, const struct node *map, struct value *value,
 			 size_t *line, struct err *err);
+	/* In place of `store`, for a list whose items can clash. */
+	int (*add)(void *field, const struct value *value, struct err *err);
 	bool is_path;
 };
 
@@ -35,9 +39,17 @@ extern const struct value_type type_choice;           /* an enum, in the order o
 extern const struct value_type type_name, type_names; /* choices, as text */
 extern const struct value_type type_boundary, type_own_kernel;
 extern const struct value_type type_path, type_paths, type_globs, type_refs, type_on_incident;
+extern const struct value_type type_allow, type_deny, type_host_ports, type_published;
+extern const struct value_type type_proxy, type_no_proxy;
+
+void field_clear_text(void *field);
+void field_store_item(void *field, const struct value *value);
+void field_clear_items(void *field);
 
 /* Ways in which a value can fit inside a bound. */
 bool value_same(const struct value *value, const struct value *bound);
+bool value_same_number(const struct value *value, const struct value *bound);
+bool value_rule_fits(const struct value *value, const struct value *bound);
 bool value_at_most(const struct value *value, const struct value *bound);
 bool value_at_least(const struct value *value, const struct value *bound);
 bool value_beneath(const struct value *value, const struct value *bound);
