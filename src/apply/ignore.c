@@ -11,6 +11,7 @@
  */
 #define GUEST_RULES_MAX (64 * KIB) /* from the top of a repository down to any one directory */
 #define GUEST_RULES_TOTAL_MAX (16 * MIB)
+#define GUEST_WORK_MAX GIB /* the bytes of those rules, summed over the paths that meet them */
 
 enum side {
 	HOST,
@@ -43,12 +44,15 @@ void ignore_free(struct ignore *ignore)
 	map_clear(&ignore->dirs, dir_free);
 }
 
-static bool is_excluded(const struct dir *dir, enum side side, const char *path, bool is_dir)
+static bool is_excluded(struct ignore *ignore, const struct dir *dir, enum side side,
+			const char *path, bool is_dir)
 {
 	const struct dir *top = dir->top;
 
 	if (dir->excluded[side])
 		return true;
+	if (side == GUEST && (ignore->guest_work += dir->guest_bytes) > GUEST_WORK_MAX)
+		return false;
 	for (; dir; dir = dir->parent) {
 		enum glob_verdict verdict =
 			globs_test(&dir->rules[dir->guest_differs ? side : HOST],
@@ -103,7 +107,7 @@ static struct dir *find_dir(struct ignore *ignore, const char *path)
 		dir->top = dir->parent->top;
 		dir->guest_bytes = dir->parent->guest_bytes;
 		for (enum side side = HOST; side < SIDE_COUNT; side++)
-			dir->excluded[side] = is_excluded(dir->parent, side, path, true);
+			dir->excluded[side] = is_excluded(ignore, dir->parent, side, path, true);
 	}
 	if (!dir->excluded[HOST] || !dir->excluded[GUEST])
 		load_rules(ignore, dir, path);
@@ -114,13 +118,13 @@ int ignore_test(struct ignore *ignore, const char *path, bool is_dir, struct err
 {
 	AUTO_FREE char *above = tree_parent(path);
 	struct dir *dir = find_dir(ignore, above), *top = dir->top;
-	bool by_host = is_excluded(dir, HOST, path, is_dir);
+	bool by_host = is_excluded(ignore, dir, HOST, path, is_dir);
 
 	if (ignore->failed) {
 		*err = ignore->failure;
 		return err_result(err);
 	}
-	if (!by_host && !is_excluded(dir, GUEST, path, is_dir))
+	if (!by_host && !is_excluded(ignore, dir, GUEST, path, is_dir))
 		return 0;
 	/* Without an index, a guest's rule must not turn edits of the user's files into output. */
 	if (!top->repository)

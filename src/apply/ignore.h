@@ -8,6 +8,7 @@ struct ignore {
 	const struct tree *tree;
 	struct map dirs;
 	size_t guest_bytes;
+	uint64_t guest_work;
 	bool failed;
 	struct err failure;
 };

@@ -1,4 +1,5 @@
 /* cordon apply: write what a sandbox staged into the workspace. */
+#include "base/say.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/report.h"
@@ -59,5 +60,11 @@ int command_apply(char *const *args, struct err *err)
 		return EXIT_FINDING;
 	}
 	report_applied(&application);
+
+	const char *from = application.review.set.from;
+
+	if (from && staged_is_pending(staged.sets_dir, from))
+		say("it continued %s, which is still pending; `cordon discard %s` removes that",
+		    from, from);
 	return application_close(&application, staged.sets_dir, err);
 }

@@ -304,8 +304,11 @@ static void say_commits(const struct application *application, const struct comm
 	AUTO_FREE char *title = commits_title(commits);
 	AUTO_FREE char *sensitive = strv_join(&commits->sensitive, ", ");
 
-	if (!commits->applied)
+	if (!commits->applied && commits->is_new)
 		say("held back %s, for the sensitive %.1000s", title, sensitive);
+	else if (!commits->applied)
+		say("held back %s (see `git diff HEAD refs/cordon/%s/HEAD`), for the sensitive %.1000s",
+		    title, id, sensitive);
 	else if (head->obstacle)
 		say("stored %s as refs/cordon/%s/HEAD, to merge or reset to; HEAD stays, as %s",
 		    title, id, head->obstacle);
@@ -317,12 +320,40 @@ static void say_commits(const struct application *application, const struct comm
 		say("every branch and tag that moved inside is under refs/cordon/%s/", id);
 }
 
+/* Yields how many sensitive paths were held back. */
+static uint64_t say_unapplied(const struct application *application)
+{
+	const struct review *review = &application->review;
+	uint64_t sensitive = 0, named = 0;
+
+	for (size_t i = 0; i < review->set.change_count; i++) {
+		const struct item *item = &review->items[i];
+		const char *path = item->change->path;
+		bool kept = item->state == ITEM_KEPT &&
+			    !(item->parent && item->parent->state == ITEM_KEPT);
+		bool held = item->state == ITEM_OPEN && is_shown(application, item);
+		bool is_sensitive = held && (item->holds & ~application->lifted & HOLD_SENSITIVE);
+
+		sensitive += is_sensitive;
+		if ((!kept && !held) || named++ >= NAMED_MAX)
+			continue;
+		if (kept)
+			say("kept %s/, which holds files of the host's", path);
+		else
+			say("held back %s%s: %s", path, slash_for(item->change),
+			    is_sensitive ? why_sensitive(item) : "goes with ignored output");
+	}
+	if (named > NAMED_MAX)
+		say("and %" PRIu64 " more", named - NAMED_MAX);
+	return sensitive;
+}
+
 void report_applied(const struct application *application)
 {
 	const struct review *review = &application->review;
 	const char *id = review->set.id;
 	AUTO(strv_free) struct strv tops = { 0 };
-	uint64_t output = find_output(application, &tops), written = 0, held = 0;
+	uint64_t output = find_output(application, &tops), written = 0;
 	AUTO_FREE char *places = strv_join(&tops, ", ");
 	bool commits_held = false;
 
@@ -339,19 +370,7 @@ void report_applied(const struct application *application)
 			say_commits(application, commits);
 		commits_held |= is_checked(commits) && !commits->applied;
 	}
-	for (size_t i = 0; i < review->set.change_count; i++) {
-		const struct item *item = &review->items[i];
-
-		if (item->state == ITEM_KEPT && !(item->parent && item->parent->state == ITEM_KEPT))
-			say("kept %s/, which holds files of the host's", item->change->path);
-		if (item->state == ITEM_OPEN && is_shown(application, item) &&
-		    why_sensitive(item) && held++ < NAMED_MAX)
-			say("held back %s%s: %s", item->change->path, slash_for(item->change),
-			    why_sensitive(item));
-	}
-	if (held > NAMED_MAX)
-		say("held back %" PRIu64 " more sensitive paths", held - NAMED_MAX);
-	if (held || commits_held)
+	if (say_unapplied(application) || commits_held)
 		say("host tools may run those unasked; read `cordon diff --patch %s`, then "
 		    "`cordon apply --sensitive %s` or `cordon discard %s`",
 		    id, id, id);

@@ -100,14 +100,18 @@ static int resolve_all(struct staged *staged, const struct strv *typed, struct e
 	return 0;
 }
 
-/* One that cannot be summed up may hold anything. */
-static bool is_pending(const char *sets_dir, const char *id)
+bool staged_is_pending(const char *sets_dir, const char *id)
 {
 	struct set_summary summary;
 	struct err unknown;
 
-	return !set_is_expiring(sets_dir, id) &&
-	       (set_summarize(sets_dir, id, &summary, &unknown) < 0 || summary.pending);
+	if (set_is_expiring(sets_dir, id))
+		return false;
+
+	int r = set_summarize(sets_dir, id, &summary, &unknown);
+
+	/* One that cannot be summed up may hold anything. */
+	return r < 0 ? r != -ENOENT : summary.pending;
 }
 
 int staged_choose(struct staged *staged, const struct strv *typed, struct err *err)
@@ -121,7 +125,7 @@ int staged_choose(struct staged *staged, const struct strv *typed, struct err *e
 	if (staged->ids.len == 1)
 		return 0;
 	for (size_t i = 0; i < staged->ids.len; i++)
-		if (is_pending(staged->sets_dir, staged->ids.items[i]))
+		if (staged_is_pending(staged->sets_dir, staged->ids.items[i]))
 			strv_add(&pending, staged->ids.items[i]);
 
 	AUTO_FREE char *names = strv_join(&pending, ", ");

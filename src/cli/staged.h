@@ -24,6 +24,7 @@ MUST_USE int staged_find(struct staged *staged, bool everywhere, struct err *err
  * set. If nothing is pending, it may find none, and says so.
  */
 MUST_USE int staged_choose(struct staged *staged, const struct strv *typed, struct err *err);
+bool staged_is_pending(const char *sets_dir, const char *id);
 void staged_list(const struct staged *staged, bool json);
 
 /* "5m ago". */

@@ -74,3 +74,18 @@ def test_a_continued_set_brings_the_commits_of_both_runs(user_box):
     assert box.host("cat f; git log --format=%s").out == "2\nfirst\n"
     box.cordon("apply", name)
     assert box.host(STATE).out == inside
+
+
+def test_held_output_serves_a_later_run_without_undoing_host_edits(user_box):
+    box = user_box
+    box.write(".gitignore", "venv/\n")
+    box.git_init()
+    box.sh("mkdir venv; touch venv/tool; echo guest >f; git add f; git commit -qm guest")
+    first = box.result()["id"]
+    box.cordon("apply")
+    box.host("echo host >f; git commit -qam host")
+    script = "cat f venv/tool; echo more >>f; git commit -qam more;"
+    inside = box.sh(script + STATE, "--from", first).out
+    box.cordon("apply")
+    assert "host\n" + box.host(STATE).out == inside
+    assert box.host("ls; cat f").out == "f\nhost\nmore\n"

@@ -27,6 +27,12 @@ static void the_host_ends_up_as_the_guest_did(void **state)
 		{ "echo '*.o' >.gitignore; " GIT_INIT,
 		  "touch a.o; git add -f a.o; " COMMIT_ALL "o" },
 		{ "git init -qb main", EDIT },
+		{ "git init -qb main ../deep; cd ../deep; " HOST EDIT
+		  "git clone -q --depth 1 file://$PWD ../ws",
+		  "echo 3 >a; " COMMIT_ALL "shallow" },
+		{ "git clone -q --shared ../deep .", "echo 3 >a; " COMMIT_ALL "borrowed" },
+		{ HOST "git config core.sharedRepository group; git update-index --split-index",
+		  EDIT },
 		{ "git init -qb main --object-format=sha256; " COMMIT_ALL "first", EDIT },
 		{ "touch a", "git init -qb trunk; " EDIT },
 	};
