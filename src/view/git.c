@@ -24,6 +24,17 @@ static void mount_once(struct jail *jail, const char *path)
 	jail_mount(jail, JAIL_READ, path, path);
 }
 
+/* Without capabilities, root cannot look into a tree that another account keeps private. */
+static void borrow_account(struct jail *jail, const char *dir)
+{
+	struct stat st;
+
+	if (geteuid() == 0 && dir && stat(dir, &st) == 0 && (~st.st_mode & (S_IROTH | S_IXOTH))) {
+		jail->uid = st.st_uid;
+		jail->gid = st.st_gid;
+	}
+}
+
 static int plan_git(const struct workspace *workspace, struct jail *jail, struct err *err)
 {
 	char *git = program_find("git");
@@ -32,6 +43,8 @@ static int plan_git(const struct workspace *workspace, struct jail *jail, struct
 		return err_set(err, ENOENT, "git is not installed; install the package git");
 	jail->filter = &filter_tool;
 	jail->launch.cwd = workspace->path;
+	borrow_account(jail, workspace->common_dir);
+	borrow_account(jail, workspace->path);
 	jail_add_system(jail);
 	strv_take(&jail->launch.argv, git);
 	strv_add_all(&jail->launch.env, "PATH=/usr/local/bin:/usr/bin:/bin", "LC_ALL=C",
