@@ -29,12 +29,12 @@ static void add_change(struct change_set *set, char *line, struct buf *contents)
 	*ARRAY_PUSH(set->changes, set->change_count) = change;
 }
 
-static void check_item(const struct item *item, const struct buf *contents)
+static void check_item(const struct item *item, const char *contents)
 {
 	const struct change *change = item->change;
 	AUTO_FREE char *folded = sensitive_fold(change->path);
 	bool is_absolute_link = change->after.type == ENTRY_SYMLINK && change->content.size &&
-				contents->data[change->content.offset] == '/';
+				contents[change->content.offset] == '/';
 
 	if (sensitive_kind(folded) || is_absolute_link)
 		CHECK(item->holds & HOLD_SENSITIVE);
@@ -61,7 +61,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 	set->data_fd = memory_file(buf_span(&contents));
 	CHECK(review_classify(&review, &err) == 0);
 	for (size_t i = 0; i < set->change_count; i++)
-		check_item(&review.items[i], &contents);
+		check_item(&review.items[i], buf_text(&contents));
 
 	struct set_summary summary = review_summary(&review);
 

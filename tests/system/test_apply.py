@@ -85,7 +85,8 @@ def test_ids_are_needed_only_to_choose_among_pending_sets(user_box):
         box.run("--", "touch", name)
         ids.append(box.result()["id"])
     listed = box.cordon("diff", "--list", "--json").json_lines()
-    assert [(s["id"], s["pending"]) for s in listed] == list(zip(ids, (True, True, False)))
+    assert [s["id"] for s in listed] == ids
+    assert [s["pending"] for s in listed] == [True, True, False]
     for command in ("diff", "apply", "discard"):
         assert f"{ids[0]}, {ids[1]}" in box.cordon(command, status=125).err
         assert "no staged changes with the ID" in box.cordon(command, "../x", status=125).err
