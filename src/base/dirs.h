@@ -4,9 +4,10 @@
 #include "base/err.h"
 
 enum cordon_dir {
-	DIR_CONFIG, /* policy */
-	DIR_STATE,  /* staged changes */
-	DIR_CACHE,  /* kernels and templates */
+	DIR_CONFIG,  /* policy */
+	DIR_STATE,   /* staged changes */
+	DIR_CACHE,   /* kernels and templates */
+	DIR_RUNTIME, /* the sockets of running sandboxes */
 	DIR_COUNT,
 };
 

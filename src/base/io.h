@@ -22,6 +22,9 @@ static inline int fd_take(int *fd)
 /* Closes all but the standard three and `kept`: for a fork that runs no program. */
 void fds_close_others(const int *kept, size_t count);
 
+/* Lets the process open as many as its hard limit allows. */
+void fds_raise_limit(void);
+
 MUST_USE int fd_set_nonblocking(int fd);
 
 /* Connected, close-on-exec local sockets of `type`, such as SOCK_STREAM. */

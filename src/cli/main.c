@@ -15,12 +15,18 @@ static const struct command {
 	const char *summary;
 } commands[] = {
 	{ "run", command_run, "run a command in a fresh sandbox" },
+	{ "start", command_start, "start a sandbox for a whole task" },
+	{ "exec", command_exec, "run a command in it" },
+	{ "cp", command_cp, "copy files into it or out of it" },
+	{ "ls", command_ls, "list the running sandboxes" },
+	{ "stop", command_stop, "end them" },
 	{ "diff", command_diff, "show what a sandbox changed" },
 	{ "apply", command_apply, "write those changes into the workspace" },
 	{ "discard", command_discard, "throw them away" },
 	{ "init", command_init, "write a policy file to start from" },
 	{ "trust", command_trust, "approve the project's policy file" },
 	{ "policy", command_policy, "check the policy, or explain where each value comes from" },
+	{ "prune", command_prune, "remove what is no longer needed" },
 	{ "doctor", command_doctor, "check what works on this host" },
 	{ NULL, NULL, NULL },
 };

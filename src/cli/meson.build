@@ -5,18 +5,25 @@ cli_support = declare_dependency(
 
 cli_sources = files(
   'apply.c',
+  'cp.c',
   'diff.c',
   'discard.c',
   'doctor.c',
+  'exec.c',
   'init.c',
+  'launch.c',
+  'ls.c',
   'main.c',
   'policy.c',
   'policy_flags.c',
   'policy_show.c',
+  'prune.c',
   'report.c',
   'result.c',
   'run.c',
   'staged.c',
+  'start.c',
+  'stop.c',
   'trust.c',
 )
 

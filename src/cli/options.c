@@ -81,7 +81,7 @@ int options_parse(const struct command_spec *spec, char *const *args, struct str
 				return err_set(err, EINVAL, "unexpected '%s'; usage: cordon %s %s",
 					       *args, spec->name, spec->usage);
 			strv_add(operands, *args);
-			only_operands |= spec->takes_command;
+			only_operands |= spec->takes_command && operands->len > spec->command_at;
 		} else if (text_equal(*args, "--")) {
 			only_operands = true;
 		} else if (text_equal(*args, "--help") || text_equal(*args, "-h")) {

@@ -23,7 +23,8 @@ struct command_spec {
 	const struct option_spec *options;
 	size_t option_count;
 	size_t operands_max;
-	bool takes_command; /* the first operand ends the options, as "--" does */
+	bool takes_command; /* its first word ends the options, as "--" does */
+	size_t command_at;  /* how many operands come before it */
 };
 
 enum {

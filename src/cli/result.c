@@ -2,15 +2,64 @@
 
 #include <fcntl.h>
 
-#include "cli/json.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/say.h"
+#include "changes/set.h"
 
 #define RESULT_VERSION 1
 
-int result_open(const char *path, struct err *err)
+int result_open(struct result *result, const char *path, struct err *err)
 {
-	int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+	result->start_ms = clock_now_ms();
+	result->fd =
+		path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666) : -1;
+	return path && result->fd < 0 ? err_sys(err, "cannot write --result %s", path) : 0;
+}
 
-	return fd < 0 ? err_sys(err, "cannot write --result %s", path) : fd;
+void result_free(struct result *result)
+{
+	if (result->start_ms)
+		fd_close(&result->fd);
+	sandbox_info_free(&result->info);
+}
+
+void result_refuse(struct result *result, const struct err *err)
+{
+	outcome_set(&result->outcome, REASON_REFUSED, EXIT_CORDON_FAILED, "%s", err->text);
+}
+
+void result_take_info(struct result *result, struct sandbox_info *info)
+{
+	result->tier = info->id ? tier_name(info->tier) : NULL;
+	result->info = *info;
+	*info = (struct sandbox_info){ 0 };
+}
+
+void result_report_changes(struct result *result, bool quiet)
+{
+	struct set_summary *summary = &result->summary;
+	const char *id = result->info.id;
+	AUTO_FREE char *sets_dir = NULL;
+	struct err err;
+	int r = sets_dir_find(&sets_dir, &err);
+
+	if (r == 0) {
+		r = set_summarize(sets_dir, id, summary, &err);
+		sets_expire(sets_dir);
+	}
+	result->staged = r == 0;
+	if (r < 0 && r != -ENOENT)
+		say("changes are staged as %s, but cannot be summed up: %s", id, err.text);
+	if (r < 0 || (quiet && summary->complete))
+		return;
+
+	AUTO_FREE char *text = set_summary_text(summary);
+
+	say("staged %s as %s%s%s", text, id,
+	    summary->complete ? "" : ", incomplete: up to the last flush",
+	    summary->pending ? "; next: cordon diff, apply or discard" : "");
 }
 
 static json_t *describe_changes(const struct set_summary *summary)
@@ -22,26 +71,38 @@ static json_t *describe_changes(const struct set_summary *summary)
 			 "pending", summary->pending);
 }
 
-int result_write(int fd, const struct result *result, struct err *err)
+void result_describe_sandbox(json_t *object, const struct sandbox_info *info, const char *tier)
 {
-	const struct engine_plan *engine = &result->plan->engine;
+	json_set_text(object, "id", info->id);
+	json_set_text(object, "tier", tier);
+	json_set_text(object, "engine", info->engine);
+	json_set_text(object, "engine_version", info->engine_version);
+	json_set_text(object, "kernel", info->kernel);
+	json_set_text(object, "boundary", info->engine ? boundary_name(info->boundary) : NULL);
+	json_set_text(object, "workspace", info->workspace);
+}
+
+int result_write(const struct result *result, int fd, struct err *err)
+{
 	const struct outcome *outcome = &result->outcome;
 	AUTO_JSON json_t *object = json_pack("{si}", "version", RESULT_VERSION);
 
-	json_set_text(object, "id", result->id);
-	json_set_text(object, "tier", result->tier);
-	json_set_text(object, "engine", engine->engine);
-	json_set_text(object, "engine_version", engine->version);
-	json_set_text(object, "kernel", engine->kernel);
-	json_set_text(object, "boundary", engine->engine ? boundary_name(engine->boundary) : NULL);
-	json_set_text(object, "workspace", result->plan->view.workspace);
+	result_describe_sandbox(object, &result->info, result->tier);
 	json_object_set_new(object, "exit_code", json_integer(outcome->exit_code));
 	json_set_text(object, "reason", reason_name(outcome->reason));
 	json_object_set_new(object, "signal",
 			    outcome->signal ? json_integer(outcome->signal) : json_null());
 	json_set_text(object, "message", *outcome->message ? outcome->message : NULL);
-	json_object_set_new(object, "duration_ms", json_integer((json_int_t)result->duration_ms));
+	json_object_set_new(object, "duration_ms",
+			    json_integer((json_int_t)(clock_now_ms() - result->start_ms)));
 	json_object_set_new(object, "changes",
 			    result->staged ? describe_changes(&result->summary) : json_null());
 	return json_write_line(fd, object, err) < 0 ? err_wrap(err, "--result") : 0;
+}
+
+int result_finish(const struct result *result, struct err *err)
+{
+	if (result->fd >= 0 && result_write(result, result->fd, err) < 0)
+		return err_result(err);
+	return result->outcome.exit_code;
 }

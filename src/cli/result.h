@@ -1,20 +1,32 @@
-/* The file that --result names: the authority on what ran, and how it ended. */
+/* How a command or a sandbox ended: for the user, and in the file that --result names. */
 #pragma once
 
 #include "apply/summary.h"
+#include "cli/json.h"
+#include "monitor/info.h"
 #include "monitor/outcome.h"
-#include "monitor/plan.h"
 
 struct result {
-	const char *id;
-	const char *tier; /* NULL if it was refused before that was known */
-	const struct sandbox_plan *plan;
+	uint64_t start_ms; /* 0 until it is opened */
+	int fd;            /* of --result, or -1 */
+	const char *tier;  /* NULL if it was refused before that was known */
+	struct sandbox_info info;
 	struct outcome outcome;
-	uint64_t duration_ms;
 	bool staged; /* there is a set, which `summary` describes */
 	struct set_summary summary;
 };
 
-/* Empties the file at once, so that an earlier run's result cannot pass for this one's. */
-MUST_USE int result_open(const char *path, struct err *err);
-MUST_USE int result_write(int fd, const struct result *result, struct err *err);
+/* `path` may be NULL. It is emptied at once, so that an earlier result cannot pass for this one. */
+MUST_USE int result_open(struct result *result, const char *path, struct err *err);
+void result_free(struct result *result);
+
+void result_refuse(struct result *result, const struct err *err);
+/* Takes over what a monitor has said of its sandbox, if it has. */
+void result_take_info(struct result *result, struct sandbox_info *info);
+/* For a sandbox that has ended: sums up its set, and says so unless `quiet` and all is well. */
+void result_report_changes(struct result *result, bool quiet);
+
+void result_describe_sandbox(json_t *object, const struct sandbox_info *info, const char *tier);
+MUST_USE int result_write(const struct result *result, int fd, struct err *err);
+/* Writes the file, if there is one, and yields the exit status. */
+MUST_USE int result_finish(const struct result *result, struct err *err);

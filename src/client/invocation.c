@@ -1,5 +1,7 @@
 #include "client/invocation.h"
 
+#include "base/alloc.h"
+
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,14 +10,13 @@
 
 static int add_variable(const char *typed, struct strv *env, struct err *err)
 {
-	const char *value = strchr(typed, '=');
+	AUTO_FREE char *name = xstrndup(typed, strcspn(typed, "="));
+	const char *value = typed[strlen(name)] ? typed + strlen(name) + 1 : getenv(name);
 
-	if (value == typed)
+	if (!*name)
 		return err_set(err, EINVAL, "--env needs a name before the '='");
 	if (value)
-		strv_add(env, typed);
-	else if ((value = getenv(typed)))
-		strv_addf(env, "%s=%s", typed, value);
+		env_set(env, name, value);
 	else
 		return err_set(
 			err, EINVAL,
@@ -40,21 +41,32 @@ static uint64_t soft_limit(int resource)
 	return limit.rlim_cur;
 }
 
-int invocation_describe(const struct strv *argv, const struct strv *env, const char *cwd,
-			struct command *command, struct err *err)
+int invocation_add_variables(const struct strv *typed, struct strv *env, struct err *err)
 {
-	for (size_t i = 0; i < env->len; i++)
-		if (add_variable(env->items[i], &command->env, err) < 0)
+	for (size_t i = 0; i < typed->len; i++)
+		if (add_variable(typed->items[i], env, err) < 0)
 			return err_result(err);
-	strv_extend(&command->argv, argv);
-	command->cwd = xstrdup(cwd);
+	return 0;
+}
+
+void invocation_take_limits(struct command *command)
+{
 	command->umask = umask(0);
 	umask(command->umask);
 	command->open_files = soft_limit(RLIMIT_NOFILE);
 	command->stack_size = soft_limit(RLIMIT_STACK);
+}
+
+void invocation_describe(const struct strv *argv, const char *cwd, struct command *command)
+{
+	strv_extend(&command->argv, argv);
+	command->cwd = xstrdup(cwd);
+	invocation_take_limits(command);
 	command->joined_output = same_file(STDOUT_FILENO, STDERR_FILENO);
 	command->terminal = isatty(STDOUT_FILENO) &&
 			    tcgetattr(STDIN_FILENO, &command->modes) == 0 &&
 			    ioctl(STDOUT_FILENO, TIOCGWINSZ, &command->size) == 0;
-	return 0;
+	/* A sandbox may have been started from another terminal, or from none. */
+	if (command->terminal && getenv("TERM"))
+		env_set(&command->env, "TERM", getenv("TERM"));
 }

@@ -4,6 +4,10 @@
 #include "base/err.h"
 #include "wire/command.h"
 
-/* Fills a zeroed `command`. Each of `env` is NAME=VALUE, or NAME for the caller's own value. */
-MUST_USE int invocation_describe(const struct strv *argv, const struct strv *env, const char *cwd,
-				 struct command *command, struct err *err);
+/* Fills `command`, but for its user and its timeout. */
+void invocation_describe(const struct strv *argv, const char *cwd, struct command *command);
+/* The mask and the limits alone. */
+void invocation_take_limits(struct command *command);
+
+/* Each of `typed` is NAME=VALUE, or NAME for the caller's own value. */
+MUST_USE int invocation_add_variables(const struct strv *typed, struct strv *env, struct err *err);

@@ -1,6 +1,7 @@
 #include "client/planning.h"
 
 #include "base/alloc.h"
+#include "base/dirs.h"
 #include "base/say.h"
 #include "view/plan.h"
 
@@ -47,6 +48,11 @@ int plan_sandbox(const struct sandbox_request *request, const struct policy *pol
 			"this Cordon cannot do --changes live; use stage, then `cordon apply`");
 	if (policy->engine && engine_find(policy->engine, &engine, err) < 0)
 		return err_result(err);
+	if (cordon_subdir(DIR_RUNTIME, "sandboxes", &plan->runtime_dir, err) < 0)
+		return err_result(err);
+	plan->id = xstrdup(id);
+	plan->tier = policy->tier;
+	plan->disk = policy->disk;
 	plan->lifetime_ms = policy->lifetime_ms;
 	plan->setup.hostname = xasprintf("cordon-%s", id);
 	if (view_plan(&view, &plan->view, &plan->setup, &notices, err) < 0)

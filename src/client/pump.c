@@ -27,13 +27,13 @@ static bool is_in_background(int fd)
 	return foreground > 0 && foreground != getpgrp();
 }
 
-static int copy(int from_fd, int to_fd, bool escapes)
+static int copy(int from_fd, int to_fd, uint64_t limit, bool escapes)
 {
 	static char chunk[CHUNK];
 	int presses = 0;
 
-	for (;;) {
-		ssize_t len = read_some(from_fd, chunk, sizeof(chunk));
+	while (limit > 0) {
+		ssize_t len = read_some(from_fd, chunk, MIN(limit, sizeof(chunk)));
 
 		if (len < 0 && errno == EIO && is_in_background(from_fd)) {
 			usleep(BACKGROUND_NAP_US);
@@ -41,15 +41,18 @@ static int copy(int from_fd, int to_fd, bool escapes)
 		}
 		if (len <= 0)
 			return 0;
+		limit -= (uint64_t)len;
 		if (escapes)
 			count_escapes(chunk, len, &presses);
 		/* The way out must work even once the guest has closed its input. */
 		if (write_all(to_fd, chunk, (size_t)len) < 0 && !escapes)
 			return errno == EPIPE || errno == ECONNRESET ? 0 : errno;
 	}
+	return 0;
 }
 
-static int start(int from_fd, int to_fd, bool escapes, struct child *pump, struct err *err)
+static int start(int from_fd, int to_fd, uint64_t limit, bool escapes, struct child *pump,
+		 struct err *err)
 {
 	int r = child_fork(pump, err);
 
@@ -58,19 +61,19 @@ static int start(int from_fd, int to_fd, bool escapes, struct child *pump, struc
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGTTIN, SIG_IGN);
 	fds_close_others((int[]){ from_fd, to_fd }, 2);
-	_exit(copy(from_fd, to_fd, escapes));
+	_exit(copy(from_fd, to_fd, limit, escapes));
 }
 
-int pump_output(int *socket_fd, int to_fd, struct child *pump, struct err *err)
+int pump_output(int *socket_fd, int to_fd, uint64_t limit, struct child *pump, struct err *err)
 {
 	AUTO_CLOSE int from_fd = fd_take(socket_fd);
 
-	return start(from_fd, to_fd, false, pump, err);
+	return start(from_fd, to_fd, limit, false, pump, err);
 }
 
-int pump_input(int *socket_fd, bool escapes, struct child *pump, struct err *err)
+int pump_input(int from_fd, int *socket_fd, bool escapes, struct child *pump, struct err *err)
 {
 	AUTO_CLOSE int to_fd = fd_take(socket_fd);
 
-	return start(STDIN_FILENO, to_fd, escapes, pump, err);
+	return start(from_fd, to_fd, UINT64_MAX, escapes, pump, err);
 }

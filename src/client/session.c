@@ -8,13 +8,12 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/program.h"
 #include "base/say.h"
 #include "client/pump.h"
 #include "client/terminal.h"
 #include "monitor/link.h"
 
-/* A second Ctrl-C this soon after the first stops the sandbox, whatever the command makes of it. */
+/* A second Ctrl-C this soon after the first ends the command, whatever it makes of it. */
 #define IMPATIENCE_MS 2000
 /* For output that nobody is reading, once the sandbox has been cut short. */
 #define LAST_OUTPUT_MS 1000
@@ -24,7 +23,7 @@
 struct session {
 	const struct command *command;
 	struct outcome *outcome;
-	struct child monitor;
+	const struct session_streams *streams;
 	int link_fd, signal_fd;
 	int input_fd; /* until the command starts: one that never does must not eat the input */
 	struct child pumps[3];
@@ -40,10 +39,6 @@ static void session_close(struct session *session)
 	terminal_leave(&session->terminal);
 	fd_close(&session->input_fd);
 	fd_close(&session->signal_fd);
-	/* The monitor takes this as the word to stop. */
-	fd_close(&session->link_fd);
-	if (session->monitor.pid)
-		child_wait(&session->monitor);
 }
 
 static int catch_signals(struct session *session, struct err *err)
@@ -64,37 +59,12 @@ static int catch_signals(struct session *session, struct err *err)
 	return session->signal_fd < 0 ? err_sys(err, "cannot watch for signals") : 0;
 }
 
-static int start_monitor(struct session *session, const struct sandbox_plan *plan, struct err *err)
-{
-	/* It sees the link close if we die, and then stages what the command has done. */
-	AUTO(launch_free)
-	struct launch launch = { .cwd = "/", .own_session = true, .outlives = true };
-	AUTO(buf_free) struct buf bytes = { 0 };
-	AUTO_CLOSE int monitors = -1;
-	char *program;
-
-	if (program_helper("cordon-monitor", &program, err) < 0)
-		return err_result(err);
-	strv_take(&launch.argv, program);
-	if (socket_pair(SOCK_SEQPACKET, &session->link_fd, &monitors) < 0)
-		return err_sys(err, "cannot make the monitor's socket");
-	launch_pass_fd(&launch, monitors, MONITOR_LINK_FD);
-	/* The only words that it cannot send over the link are a sanitizer's. */
-	if (SANITIZED)
-		launch_pass_fd(&launch, STDERR_FILENO, STDERR_FILENO);
-	if (child_start(&launch, NULL, &session->monitor, err) < 0)
-		return err_result(err);
-	sandbox_plan_put(&bytes, plan);
-	if (packet_send_file(session->link_fd, PACKET_CREATE, buf_span(&bytes), NULL, 0) < 0)
-		return err_sys(err, "cannot reach the monitor");
-	return 0;
-}
-
 static int request_command(struct session *session, struct err *err)
 {
 	AUTO(buf_free) struct buf bytes = { 0 };
 	AUTO_CLOSE int output_fd = -1;
 	AUTO_CLOSE int errors_fd = -1;
+	const struct session_streams *streams = session->streams;
 	int theirs[3] = { -1, -1, -1 };
 	int r = 0;
 
@@ -108,9 +78,11 @@ static int request_command(struct session *session, struct err *err)
 		r = err_sys(err, "cannot hand the command to the monitor");
 	for (size_t i = 0; i < ARRAY_LEN(theirs); i++)
 		fd_close(&theirs[i]);
-	if (r < 0 || pump_output(&output_fd, STDOUT_FILENO, &session->pumps[1], err) < 0)
+	if (r < 0 || pump_output(&output_fd, streams->fds[1], streams->fds[1] < 0 ? 0 : UINT64_MAX,
+				 &session->pumps[1], err) < 0)
 		return err_result(err);
-	return pump_output(&errors_fd, STDERR_FILENO, &session->pumps[2], err);
+	return pump_output(&errors_fd, streams->fds[2], streams->errors_limit ?: UINT64_MAX,
+			   &session->pumps[2], err);
 }
 
 /* If the monitor has gone, its last packet says why. */
@@ -152,7 +124,7 @@ static void on_signal(struct session *session, int number)
 	if (number == SIGWINCH || number == SIGCONT)
 		sync_terminal(session);
 	else
-		tell_monitor(session, stops ? PACKET_STOP : PACKET_SIGNAL, span_of(&field, 1));
+		tell_monitor(session, stops ? PACKET_INTERRUPT : PACKET_SIGNAL, span_of(&field, 1));
 	if (interrupts)
 		session->impatient_until_ms = clock_now_ms() + IMPATIENCE_MS;
 }
@@ -178,8 +150,8 @@ static int on_packet(struct session *session, struct err *err)
 	if (packet.type == PACKET_STARTED && !session->started) {
 		session->started = true;
 		sync_terminal(session);
-		return pump_input(&session->input_fd, session->command->terminal,
-				  &session->pumps[0], err);
+		return pump_input(session->streams->fds[0], &session->input_fd,
+				  session->command->terminal, &session->pumps[0], err);
 	}
 	if (packet.type == PACKET_NOTICE)
 		show_notice(session, read_blob(&packet.fields));
@@ -215,7 +187,7 @@ static int attend(struct session *session, struct err *err)
 static bool was_cut_short(const struct outcome *outcome)
 {
 	return outcome->reason == REASON_DEADLINE || outcome->reason == REASON_STOPPED ||
-	       outcome->reason == REASON_FAILED;
+	       outcome->reason == REASON_FAILED || outcome->reason == REASON_TIMEOUT;
 }
 
 /* What is left fits in a socket's buffer, but its reader may be slow, or may never come. */
@@ -236,9 +208,11 @@ static void finish_output(struct session *session, int fd, uint64_t until_ms)
 		}
 		if ((now_ms = clock_now_ms()) >= until_ms) {
 			if (!was_cut_short(outcome))
-				outcome_set(
-					outcome, REASON_DEADLINE, EXIT_DEADLINE,
-					"the sandbox reached its lifetime before all the output was read");
+				outcome_set(outcome,
+					    session->command->timeout_ms ? REASON_TIMEOUT
+									 : REASON_DEADLINE,
+					    EXIT_DEADLINE,
+					    "the time ran out before all the output was read");
 			return;
 		}
 		poll(sources, ARRAY_LEN(sources), (int)MIN(until_ms - now_ms, LAST_OUTPUT_MS));
@@ -253,30 +227,28 @@ static void finish_output(struct session *session, int fd, uint64_t until_ms)
 			    status < EXIT_SIGNAL_BASE ? strerror(status) : "a helper was killed");
 }
 
-int session_run(const struct sandbox_plan *plan, const struct command *command,
+int session_run(struct handle *handle, const struct command *command,
+		const struct session_streams *streams, uint64_t patience_ms,
 		struct outcome *outcome, struct err *err)
 {
 	AUTO(session_close)
 	struct session session = {
 		.command = command,
 		.outcome = outcome,
-		.link_fd = -1,
+		.streams = streams,
+		.link_fd = handle->link_fd,
 		.signal_fd = -1,
 		.input_fd = -1,
 		.terminal.saved = command->modes,
 	};
-	uint64_t deadline_ms = clock_now_ms() + plan->lifetime_ms;
+	uint64_t deadline_ms = clock_now_ms() + patience_ms;
 
-	if (catch_signals(&session, err) < 0 || start_monitor(&session, plan, err) < 0 ||
-	    request_command(&session, err) < 0)
+	if (catch_signals(&session, err) < 0 || request_command(&session, err) < 0)
 		return err_result(err);
 	if (attend(&session, err) < 0) {
 		if (err->code != EPIPE)
 			return err_result(err);
-
-		AUTO_FREE char *ending = child_status_text(child_wait(&session.monitor));
-
-		outcome_set(outcome, REASON_FAILED, EXIT_CORDON_FAILED, "the monitor %s", ending);
+		handle_describe_loss(handle, outcome);
 	}
 	child_kill(&session.pumps[STDIN_FILENO]);
 	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)

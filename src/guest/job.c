@@ -11,7 +11,9 @@
 #include "base/alloc.h"
 #include "base/child.h"
 #include "base/io.h"
+#include "guest/shepherd.h"
 #include "guest/vm.h"
+#include "wire/copy.h"
 
 #define OPEN_FILES_MAX 1048576 /* the kernel's default fs.nr_open */
 
@@ -70,7 +72,8 @@ static int plumb(struct job *job, const struct command *command, const struct gu
 		return -1;
 	/* Or the user could not open /dev/stdout. */
 	for (int i = 0; i < 3; i++)
-		if (fchown(theirs[i], setup->uid, (gid_t)-1) < 0)
+		if (fchown(theirs[i], command->other_user ? command->uid : setup->uid, (gid_t)-1) <
+		    0)
 			return -1;
 	return 0;
 }
@@ -92,15 +95,42 @@ static int take_identity(const struct command *command, const struct guest_setup
 {
 	struct rlimit files = { MIN(command->open_files, OPEN_FILES_MAX), OPEN_FILES_MAX };
 	struct rlimit stack = { command->stack_size, RLIM_INFINITY };
+	gid_t gid = command->other_user ? command->gid : setup->gid;
 
 	vm_drop_favours();
 	signals_reset();
 	umask(command->umask);
 	if (setsid() < 0 || (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) ||
 	    set_limit(RLIMIT_NOFILE, files) < 0 || set_limit(RLIMIT_STACK, stack) < 0 ||
-	    (setgroups(1, &setup->gid) < 0 && errno != EPERM) || setgid(setup->gid) < 0)
+	    (setgroups(1, &gid) < 0 && errno != EPERM) || setgid(gid) < 0)
 		return -1;
-	return setuid(setup->uid);
+	return setuid(command->other_user ? command->uid : setup->uid);
+}
+
+static int copy_in(const char *destination, const char *name, struct err *err)
+{
+	AUTO(copy_target_free) struct copy_target target = { 0 };
+
+	if (copy_target_open(destination, name, &target, err) < 0 ||
+	    copy_receive(STDIN_FILENO, target.draft_fd, UINT64_MAX, err) < 0)
+		return err_result(err);
+	return copy_target_commit(&target, true, err);
+}
+
+static int copy(const struct command *command)
+{
+	const struct strv *argv = &command->argv;
+	struct err err;
+	int r;
+
+	fds_close_others(NULL, 0);
+	if (command->kind == COMMAND_COPY_OUT)
+		r = copy_send(argv->items[0], STDOUT_FILENO, &err);
+	else
+		r = copy_in(argv->items[0], argv->items[argv->len - 1], &err);
+	if (r < 0)
+		(void)!write_all(STDERR_FILENO, err.text, strlen(err.text));
+	return r < 0;
 }
 
 /* In the child. Returns only on failure, with errno set. */
@@ -114,11 +144,28 @@ static enum ending become(const struct command *command, const struct guest_setu
 		return ENDING_NOT_RUN;
 	if (chdir(command->cwd) < 0)
 		return ENDING_NO_CWD;
+	if (command->kind != COMMAND_PROGRAM)
+		_exit(copy(command));
 	environ = (char **)strv_array(&setup->env);
 	for (size_t i = 0; i < command->env.len; i++)
 		putenv(command->env.items[i]);
 	execvp(command->argv.items[0], command->argv.items);
 	return ENDING_NOT_RUN;
+}
+
+/* The command's own report of a failure to start comes first, and so is the one that counts. */
+static _Noreturn void run(const struct command *command, const struct guest_setup *setup,
+			  const struct plumbing *plumbing, int report_fd)
+{
+	pid_t pid = shepherd_fork();
+
+	if (pid > 0)
+		shepherd_tend(pid, report_fd);
+
+	enum ending ending = pid < 0 ? ENDING_NOT_RUN : become(command, setup, plumbing);
+
+	shepherd_report(report_fd, ending, errno);
+	_exit(1);
 }
 
 int job_start(struct job *job, uint32_t id, const struct command *command,
@@ -127,58 +174,86 @@ int job_start(struct job *job, uint32_t id, const struct command *command,
 	AUTO(plumbing_close) struct plumbing plumbing = { { -1, -1, -1 }, { -1, -1, -1 } };
 	AUTO_CLOSE int report_fd = -1;
 
+	job->mux = mux;
 	job->id = id;
 	job->terminal_fd = -1;
+	job->memory_kills = id == STREAM_FIRST_COMMAND ? 0 : vm_memory_kills();
 	if (plumb(job, command, setup, &plumbing) < 0 ||
-	    pipe_pair(&job->failure_fd, &report_fd) < 0 || (job->pid = fork()) < 0)
+	    pipe_pair(&job->report.fd, &report_fd) < 0 || (job->shepherd = fork()) < 0)
 		return err_sys(err, "cannot start a command");
-	if (job->pid == 0) {
-		uint8_t report[2];
-
-		report[0] = (uint8_t)become(command, setup, &plumbing);
-		report[1] = (uint8_t)errno;
-		_exit(write_all(report_fd, report, sizeof(report)) < 0);
-	}
-	for (uint32_t i = 0; i < 3; i++)
+	if (job->shepherd == 0)
+		run(command, setup, &plumbing, report_fd);
+	loop_watch(mux->loop, &job->report, EPOLLIN);
+	for (uint32_t i = 0; i < 3; i++) {
+		job->leftover_fds[i] = -1;
 		mux_attach(mux, &job->streams[i], id + i, fd_take(&plumbing.ours[i]),
 			   i == STDIN_FILENO ? STREAM_RECEIVES : STREAM_SENDS);
+	}
 	return 0;
 }
 
-void job_signal(const struct job *job, int number)
+void job_signal(const struct job *job, int number, bool ending)
 {
-	/* The rest come from a terminal or ask for an end, so they are for the whole group. */
-	bool for_one = number == SIGUSR1 || number == SIGUSR2;
-
-	if (job->pid && (for_one || kill(-job->pid, number) < 0))
-		kill(job->pid, number);
+	if (job && job->shepherd)
+		shepherd_signal(job->shepherd, number, ending);
 }
 
 void job_resize(const struct job *job, const struct winsize *size)
 {
-	if (job->terminal_fd >= 0)
+	if (job && job->terminal_fd >= 0)
 		ioctl(job->terminal_fd, TIOCSWINSZ, size);
 }
 
-struct guest_message job_finish(struct job *job, int status)
+struct guest_message job_finish(struct job *job)
 {
-	struct guest_message message = {
-		.type = GUEST_EXITED,
-		.command = job->id,
-		.ending = WIFSIGNALED(status) ? ENDING_SIGNALLED : ENDING_EXITED,
-		.number = (uint8_t)(WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status)),
-		.out_of_memory = status != 0 && vm_memory_kills() > 0,
-	};
-	uint8_t report[2];
+	struct guest_message message = { .type = GUEST_EXITED, .command = job->id };
 
-	if (read_full(job->failure_fd, report, sizeof(report)) == sizeof(report)) {
-		message.ending = report[0];
-		message.number = report[1];
-	}
-	job->pid = 0;
-	fd_close(&job->failure_fd);
+	shepherd_read_report(job->report.fd, &message.ending, &message.number);
+	message.out_of_memory = message.number != 0 && vm_memory_kills() > job->memory_kills;
+	job->shepherd = 0;
+	loop_close(job->mux->loop, &job->report);
 	fd_close(&job->terminal_fd);
-	stream_finish(&job->streams[STDOUT_FILENO]);
-	stream_finish(&job->streams[STDERR_FILENO]);
+	stream_abandon(&job->streams[STDIN_FILENO]);
+	for (int i = STDOUT_FILENO; i <= STDERR_FILENO; i++) {
+		if (job->streams[i].sending)
+			job->leftover_fds[i] = duplicate(job->streams[i].watch.fd);
+		stream_finish(&job->streams[i]);
+	}
 	return message;
+}
+
+/* A server that was left running must not die of SIGPIPE at its next line of log. */
+struct drain {
+	struct watch watch;
+	struct loop *loop;
+};
+
+static void on_leftover(struct watch *watch, uint32_t events)
+{
+	struct drain *drain = CONTAINER_OF(watch, struct drain, watch);
+	static char unwanted[64 * KIB];
+	ssize_t got = read(watch->fd, unwanted, sizeof(unwanted));
+
+	if (got == 0 || (got < 0 && errno != EAGAIN)) {
+		loop_close(drain->loop, watch);
+		free(drain);
+	}
+}
+
+bool job_is_over(struct job *job)
+{
+	bool over = !job->shepherd;
+
+	for (int i = 0; i < 3; i++) {
+		if (job->leftover_fds[i] >= 0 && !job->streams[i].sending) {
+			struct drain *drain = xcalloc(1, sizeof(*drain));
+
+			drain->watch.fd = fd_take(&job->leftover_fds[i]);
+			drain->watch.handle = on_leftover;
+			drain->loop = job->mux->loop;
+			loop_watch(drain->loop, &drain->watch, EPOLLIN);
+		}
+		over &= !job->streams[i].mux;
+	}
+	return over;
 }

@@ -8,17 +8,25 @@
 
 struct job {
 	LIST_ENTRY(job) link;
+	struct mux *mux;
 	uint32_t id;
-	pid_t pid;       /* 0 once it has ended */
-	int failure_fd;  /* holds the reason, if the program never started */
-	int terminal_fd; /* the master side, or -1 */
+	pid_t shepherd;        /* 0 once the command has ended */
+	struct watch report;   /* readable then; the caller sets its handler */
+	int terminal_fd;       /* the master side, or -1 */
+	uint64_t memory_kills; /* before it started */
 	struct stream streams[3];
+	int leftover_fds[3]; /* of output that something it left running may still write to */
 };
 
-/* Fills a zeroed `job`. A program that cannot be run is no failure here: the job ends at once. */
+/* A program that cannot be run is no failure here: the job ends at once. */
 MUST_USE int job_start(struct job *job, uint32_t id, const struct command *command,
 		       const struct guest_setup *setup, struct mux *mux, struct err *err);
-void job_signal(const struct job *job, int number);
+
+/* These two do nothing for NULL. With `ending`, what the command started ends with it. */
+void job_signal(const struct job *job, int number, bool ending);
 void job_resize(const struct job *job, const struct winsize *size);
-/* Its process ended with the wait() `status`: sends the rest of its output, and says how. */
-struct guest_message job_finish(struct job *job, int status);
+
+/* Call when `report` is readable: sends the rest of its output, and says how it ended. */
+struct guest_message job_finish(struct job *job);
+/* Call after each turn of the loop. True once the job may be freed. */
+bool job_is_over(struct job *job);

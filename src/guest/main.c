@@ -17,6 +17,7 @@
 #include "guest/builder.h"
 #include "guest/ground.h"
 #include "guest/job.h"
+#include "guest/shepherd.h"
 
 struct guest {
 	struct vm vm;
@@ -48,21 +49,32 @@ static void on_builder_report(struct watch *watch, uint32_t events)
 		loop_close(&guest->loop, watch);
 }
 
+/* Shepherds, and what is left when one of them is killed. */
 static void on_children_ended(struct watch *watch, uint32_t events)
 {
-	struct guest *guest = CONTAINER_OF(watch, struct guest, children);
 	struct signalfd_siginfo info;
-	struct job *job;
-	int status;
 
 	CHECK(read_some(watch->fd, &info, sizeof(info)) == sizeof(info));
-	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-		for (job = LIST_FIRST(&guest->jobs); job && job->pid != pid;)
-			job = LIST_NEXT(job, link);
-		if (job) {
-			struct guest_message ending = job_finish(job, status);
+	while (waitpid(-1, NULL, WNOHANG) > 0)
+		;
+}
 
-			tell_host(guest, &ending);
+static void on_job_report(struct watch *watch, uint32_t events)
+{
+	struct job *job = CONTAINER_OF(watch, struct job, report);
+	struct guest *guest = CONTAINER_OF(job->mux, struct guest, mux);
+	struct guest_message ending = job_finish(job);
+
+	tell_host(guest, &ending);
+}
+
+static void sweep_jobs(struct guest *guest)
+{
+	for (struct job *job = LIST_FIRST(&guest->jobs), *next; job; job = next) {
+		next = LIST_NEXT(job, link);
+		if (job_is_over(job)) {
+			LIST_REMOVE(job, link);
+			free(job);
 		}
 	}
 }
@@ -114,9 +126,11 @@ static int on_exec(struct guest *guest, struct reader *reader, struct err *err)
 
 	command_read(reader, &command);
 	LIST_INSERT_HEAD(&guest->jobs, job, link);
+	job->report.handle = on_job_report;
 	return job_start(job, id, &command, &guest->setup, &guest->mux, err);
 }
 
+/* NULL for one that ended while the message was on its way. */
 static struct job *read_job(struct guest *guest, struct reader *reader)
 {
 	uint32_t id = read_le32(reader);
@@ -124,7 +138,6 @@ static struct job *read_job(struct guest *guest, struct reader *reader)
 
 	while (job && job->id != id)
 		job = LIST_NEXT(job, link);
-	CHECK(job);
 	return job;
 }
 
@@ -132,7 +145,15 @@ static int on_signal(struct guest *guest, struct reader *reader, struct err *err
 {
 	struct job *job = read_job(guest, reader);
 
-	job_signal(job, read_u8(reader));
+	job_signal(job, read_u8(reader), false);
+	return 0;
+}
+
+static int on_end(struct guest *guest, struct reader *reader, struct err *err)
+{
+	struct job *job = read_job(guest, reader);
+
+	job_signal(job, read_u8(reader), true);
 	return 0;
 }
 
@@ -153,6 +174,7 @@ static int on_message(struct mux *mux, struct span message, struct err *err)
 							      struct err *) = {
 		[HOST_WAKE] = on_wake, [HOST_CLOCK] = on_clock,   [HOST_SETUP] = on_setup,
 		[HOST_EXEC] = on_exec, [HOST_SIGNAL] = on_signal, [HOST_RESIZE] = on_resize,
+		[HOST_END] = on_end,
 	};
 	struct reader reader = reader_of(message);
 	uint8_t type = read_enum(&reader, HOST_MESSAGE_TYPE_COUNT);
@@ -173,6 +195,8 @@ static int serve(struct guest *guest, struct err *err)
 	sigemptyset(&child_signal);
 	sigaddset(&child_signal, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &child_signal, NULL);
+	shepherd_prepare();
+	fds_raise_limit();
 	if (ground->boot(&guest->vm, err) < 0 || loop_init(&guest->loop, err) < 0)
 		return err_result(err);
 	guest->children.handle = on_children_ended;
@@ -181,7 +205,7 @@ static int serve(struct guest *guest, struct err *err)
 		return err_sys(err, "cannot watch for children");
 	loop_watch(&guest->loop, &guest->children, EPOLLIN);
 	mux_open(&guest->mux, &guest->loop, fd_take(&guest->vm.channel_fd));
-	while (!guest->mux.failure.code)
+	for (; !guest->mux.failure.code; sweep_jobs(guest))
 		loop_turn(&guest->loop, -1);
 	*err = guest->mux.failure;
 	tell_host(guest,

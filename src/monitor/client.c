@@ -1,121 +1,277 @@
-/* The packets between the monitor and its client. */
+/* The packets between the monitor and its clients. */
 #include <poll.h>
 #include <signal.h>
+#include <sys/socket.h>
 
 #include "base/alloc.h"
-#include "monitor/link.h"
+#include "base/say.h"
+#include "monitor/info.h"
 #include "monitor/sandbox.h"
+#include "monitor/socket.h"
 
 #define NOTICE_MAX (2 * KIB)
 
-static int on_exec(struct sandbox *sandbox, struct packet *packet, struct err *err)
+/* Sockets do not block: a client that is suspended must not hold up the deadline. */
+static void send_fields(const struct client *client, enum packet_type type,
+			const struct buf *fields)
 {
-	AUTO(buf_free) struct buf bytes = { 0 };
-	struct exec *exec = &sandbox->exec;
-
-	if (exec->requested || packet->fd_count != 1 + ARRAY_LEN(exec->fds))
-		return err_set(err, EPROTO, "the client sent a command out of turn");
-	if (packet_read_file(packet, &bytes, err) < 0)
-		return err_result(err);
-
-	struct reader reader = reader_of(buf_span(&bytes));
-
-	command_read(&reader, &exec->command);
-	if (!reader_done(&reader) || exec->command.argv.len == 0)
-		return err_set(err, EBADMSG, "the client sent a malformed command");
-	for (size_t i = 0; i < ARRAY_LEN(exec->fds); i++)
-		exec->fds[i] = fd_take(&packet->fds[1 + i]);
-	exec->requested = true;
-	return 0;
+	(void)!packet_send(client->socket.fd, type, buf_span(fields));
 }
 
-static void stop_for(struct sandbox *sandbox, int signal)
+void client_send(const struct client *client, enum packet_type type)
 {
-	AUTO_FREE char *message = xasprintf("stopped by SIG%s", sigabbrev_np(signal) ?: "?");
-
-	sandbox_stop(sandbox, REASON_STOPPED, EXIT_SIGNAL_BASE + signal, signal, message);
+	send_fields(client, type, &(struct buf){ 0 });
 }
 
-static int on_stop(struct sandbox *sandbox, struct packet *packet, struct err *err)
+void client_send_outcome(const struct client *client, const struct outcome *outcome)
 {
-	stop_for(sandbox, read_u8(&packet->fields));
-	return 0;
+	AUTO(buf_free) struct buf fields = { 0 };
+
+	outcome_put(&fields, outcome);
+	send_fields(client, PACKET_ENDED, &fields);
 }
 
-static int on_signal(struct sandbox *sandbox, struct packet *packet, struct err *err)
+/* A socket is writable only while it is mostly empty, so notices leave room for the outcome. */
+static void send_notice(const struct client *client, const char *text)
 {
-	int number = read_u8(&packet->fields);
+	AUTO(buf_free) struct buf fields = { 0 };
 
-	if (sandbox->exec.live)
-		guest_send_signal(sandbox, number);
-	else if (number != SIGUSR1 && number != SIGUSR2)
-		stop_for(sandbox, number);
-	return 0;
-}
-
-static int on_resize(struct sandbox *sandbox, struct packet *packet, struct err *err)
-{
-	uint16_t rows = read_le16(&packet->fields);
-	uint16_t columns = read_le16(&packet->fields);
-
-	guest_send_resize(sandbox, rows, columns);
-	return 0;
-}
-
-static int take_packet(struct sandbox *sandbox, struct err *err)
-{
-	static int (*const handlers[PACKET_TYPE_COUNT])(struct sandbox *, struct packet *,
-							struct err *) = {
-		[PACKET_EXEC] = on_exec,
-		[PACKET_SIGNAL] = on_signal,
-		[PACKET_RESIZE] = on_resize,
-		[PACKET_STOP] = on_stop,
-	};
-	AUTO(packet_close) struct packet packet = { 0 };
-
-	if (packet_receive(sandbox->client.fd, &packet, err) < 0)
-		return err_result(err);
-	if (!handlers[packet.type])
-		return err_set(err, EPROTO, "the client sent a request out of turn");
-	return handlers[packet.type](sandbox, &packet, err);
-}
-
-void client_on_packet(struct watch *watch, uint32_t events)
-{
-	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, client);
-	struct err err;
-	int r = take_packet(sandbox, &err);
-
-	if (r == -EPIPE) {
-		/* The command dies with its launcher, and what it has done so far is staged. */
-		loop_watch(&sandbox->loop, watch, 0);
-		stop_for(sandbox, SIGKILL);
-	} else if (r < 0) {
-		sandbox_fail(sandbox, "%s", err.text);
-	}
-}
-
-/* A client that is suspended must not hold up the deadline, so what does not fit is dropped. */
-static void send_if_room(struct sandbox *sandbox, enum packet_type type, struct span fields)
-{
-	if (fd_wait(sandbox->client.fd, POLLOUT, 0) == 0)
-		(void)!packet_send(sandbox->client.fd, type, fields);
+	put_string(&fields, text);
+	if (fd_wait(client->socket.fd, POLLOUT, 0) == 0)
+		send_fields(client, PACKET_NOTICE, &fields);
 }
 
 void client_notify(struct sandbox *sandbox, const char *format, ...)
 {
 	AUTO(buf_free) struct buf text = { 0 };
-	AUTO(buf_free) struct buf fields = { 0 };
+	bool heard = false;
 	va_list args;
 
 	va_start(args, format);
 	buf_vprintf(&text, format, args);
 	va_end(args);
-	put_blob(&fields, span_of(text.data, MIN(text.len, NOTICE_MAX)));
-	send_if_room(sandbox, PACKET_NOTICE, buf_span(&fields));
+	text.len = MIN(text.len, NOTICE_MAX);
+	for (struct client *client = LIST_FIRST(&sandbox->clients); client;
+	     client = LIST_NEXT(client, link))
+		if (client->exec || client->awaits_end) {
+			send_notice(client, buf_text(&text));
+			heard = true;
+		}
+	if (!heard && sandbox->kept_notices.len < KEPT_NOTICES_MAX)
+		strv_add(&sandbox->kept_notices, buf_text(&text));
 }
 
-void client_send_started(struct sandbox *sandbox)
+static void send_kept_notices(const struct client *client)
 {
-	send_if_room(sandbox, PACKET_STARTED, (struct span){ 0 });
+	struct strv *kept = &client->sandbox->kept_notices;
+
+	for (size_t i = 0; i < kept->len; i++)
+		send_notice(client, kept->items[i]);
+	strv_free(kept);
+}
+
+static int on_release(struct client *client, struct packet *packet, struct err *err)
+{
+	struct sandbox *sandbox = client->sandbox;
+
+	if (client != sandbox->owner || client->exec)
+		return err_set(err, EPROTO, "only the owner of a sandbox can release it");
+	sandbox->owner = NULL;
+	sandbox->released = true;
+	client->awaits_end = false;
+	return 0;
+}
+
+static int on_exec(struct client *client, struct packet *packet, struct err *err)
+{
+	AUTO(command_free) struct command command = { 0 };
+	AUTO(buf_free) struct buf bytes = { 0 };
+	struct sandbox *sandbox = client->sandbox;
+
+	if (client->exec || packet->fd_count != 4)
+		return err_set(err, EPROTO, "the client sent a command out of turn");
+	if (sandbox->decided)
+		return err_set(err, ESHUTDOWN, "the sandbox %s is ending", sandbox->plan.id);
+	if (sandbox->exec_count == EXECS_MAX)
+		return err_set(err, EAGAIN,
+			       "the sandbox %s already runs %d commands, which is the limit",
+			       sandbox->plan.id, EXECS_MAX);
+	if (packet_read_file(packet, &bytes, err) < 0)
+		return err_result(err);
+
+	struct reader reader = reader_of(buf_span(&bytes));
+
+	command_read(&reader, &command);
+	if (!reader_done(&reader) || command.argv.len == 0)
+		return err_set(err, EBADMSG, "the client sent a malformed command");
+	exec_add(client, &command, packet->fds + 1);
+	send_kept_notices(client);
+	return 0;
+}
+
+static void interrupt(struct client *client, int signal)
+{
+	struct outcome outcome = { 0 };
+
+	outcome_set(&outcome, REASON_STOPPED, EXIT_SIGNAL_BASE + signal, "stopped by SIG%s",
+		    sigabbrev_np(signal) ?: "?");
+	if (client == client->sandbox->owner)
+		sandbox_stop(client->sandbox, outcome.reason, outcome.exit_code, signal,
+			     outcome.message);
+	else if (client->exec)
+		exec_end(client->sandbox, client->exec, &outcome, signal);
+}
+
+static int on_interrupt(struct client *client, struct packet *packet, struct err *err)
+{
+	interrupt(client, read_u8(&packet->fields));
+	return 0;
+}
+
+static int on_signal(struct client *client, struct packet *packet, struct err *err)
+{
+	int number = read_u8(&packet->fields);
+
+	if (client->exec && client->exec->live)
+		guest_send_signal(client->sandbox, client->exec, HOST_SIGNAL, number);
+	else if (number != SIGUSR1 && number != SIGUSR2)
+		interrupt(client, number);
+	return 0;
+}
+
+static int on_resize(struct client *client, struct packet *packet, struct err *err)
+{
+	if (client->exec) {
+		client->exec->command.size.ws_row = read_le16(&packet->fields);
+		client->exec->command.size.ws_col = read_le16(&packet->fields);
+		guest_send_resize(client->sandbox, client->exec);
+	}
+	return 0;
+}
+
+static int on_stop(struct client *client, struct packet *packet, struct err *err)
+{
+	client->awaits_end = true;
+	send_kept_notices(client);
+	sandbox_stop(client->sandbox, REASON_STOPPED, EXIT_SIGNAL_BASE + SIGTERM, SIGTERM,
+		     "the sandbox was stopped by `cordon stop`");
+	return 0;
+}
+
+static int take_packet(struct client *client, struct err *err)
+{
+	/* clang-format off */
+	static int (*const handlers[PACKET_TYPE_COUNT])(struct client *, struct packet *, struct err *) = {
+		[PACKET_RELEASE] = on_release,
+		[PACKET_EXEC] = on_exec,
+		[PACKET_SIGNAL] = on_signal,
+		[PACKET_RESIZE] = on_resize,
+		[PACKET_INTERRUPT] = on_interrupt,
+		[PACKET_STOP] = on_stop,
+	};
+	/* clang-format on */
+	AUTO(packet_close) struct packet packet = { 0 };
+
+	if (packet_receive(client->socket.fd, &packet, err) < 0)
+		return err_result(err);
+	if (!handlers[packet.type])
+		return err_set(err, EPROTO, "the client sent a request out of turn");
+	return handlers[packet.type](client, &packet, err);
+}
+
+/* A command dies with its client, and what it has done so far is staged. */
+static void drop(struct client *client)
+{
+	struct sandbox *sandbox = client->sandbox;
+
+	interrupt(client, SIGKILL);
+	if (client->exec)
+		exec_detach(client->exec);
+	if (client == sandbox->owner)
+		sandbox->owner = NULL;
+	loop_close(&sandbox->loop, &client->socket);
+	LIST_REMOVE(client, link);
+	sandbox->client_count--;
+	free(client);
+}
+
+static void refuse(struct client *client, const char *why)
+{
+	struct outcome outcome = { .never_started = true };
+
+	outcome_set(&outcome, REASON_REFUSED, EXIT_CORDON_FAILED, "%s", why);
+	client_send_outcome(client, &outcome);
+	drop(client);
+}
+
+static void on_packet(struct watch *watch, uint32_t events)
+{
+	struct client *client = CONTAINER_OF(watch, struct client, socket);
+	struct err err;
+	int r = take_packet(client, &err);
+
+	if (r == -EPIPE)
+		drop(client);
+	else if (r < 0 && client == client->sandbox->owner)
+		sandbox_fail(client->sandbox, "%s", err.text);
+	else if (r < 0)
+		refuse(client, err.text);
+}
+
+struct client *client_add(struct sandbox *sandbox, int fd)
+{
+	struct client *client = xcalloc(1, sizeof(*client));
+
+	CHECK(fd_set_nonblocking(fd) == 0);
+	client->sandbox = sandbox;
+	client->socket = (struct watch){ .fd = fd, .handle = on_packet };
+	loop_watch(&sandbox->loop, &client->socket, EPOLLIN);
+	LIST_INSERT_HEAD(&sandbox->clients, client, link);
+	sandbox->client_count++;
+	return client;
+}
+
+static void send_info(const struct client *client)
+{
+	const struct sandbox *sandbox = client->sandbox;
+	AUTO(sandbox_info_free) struct sandbox_info info = { 0 };
+	AUTO(buf_free) struct buf fields = { 0 };
+	uint64_t now_ms = clock_now_ms();
+
+	sandbox_info_describe(&sandbox->plan, &info);
+	info.lasting = sandbox->released;
+	info.stopping = sandbox->decided;
+	info.started = sandbox->started;
+	if (!sandbox->stopping && sandbox->schedule.deadline_ms > now_ms)
+		info.left_ms = sandbox->schedule.deadline_ms - now_ms;
+	for (const struct exec *exec = LIST_FIRST(&sandbox->execs); exec;
+	     exec = LIST_NEXT(exec, link))
+		info.commands += exec->live;
+	sandbox_info_put(&fields, &info);
+	send_fields(client, PACKET_INFO, &fields);
+}
+
+void client_on_connection(struct watch *watch, uint32_t events)
+{
+	struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, listener);
+	AUTO_CLOSE int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC);
+	pid_t peer;
+
+	/* It could not be reached any more, not even to be stopped. */
+	if (fd < 0 && errno == EMFILE)
+		sandbox_fail(sandbox, "the monitor ran out of descriptors; raise `ulimit -Hn`");
+	if (fd >= 0 && socket_peer_is_ours(fd, &peer) && sandbox->client_count < CLIENTS_MAX)
+		send_info(client_add(sandbox, fd_take(&fd)));
+}
+
+void clients_dismiss(struct sandbox *sandbox)
+{
+	for (struct client *client = LIST_FIRST(&sandbox->clients); client;
+	     client = LIST_NEXT(client, link)) {
+		bool own_outcome = client->exec && client != sandbox->owner &&
+				   sandbox->outcome.reason != REASON_FAILED;
+
+		client_send_outcome(client,
+				    own_outcome ? &client->exec->outcome : &sandbox->outcome);
+	}
 }

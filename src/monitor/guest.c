@@ -11,7 +11,7 @@ static bool is_starting(const struct sandbox *sandbox, const struct guest_messag
 
 static bool names_live_command(const struct sandbox *sandbox, const struct guest_message *message)
 {
-	return sandbox->exec.live && message->command == STREAM_FIRST_COMMAND;
+	return exec_find(sandbox, message->command) != NULL;
 }
 
 static bool always(const struct sandbox *sandbox, const struct guest_message *message)
@@ -21,7 +21,9 @@ static bool always(const struct sandbox *sandbox, const struct guest_message *me
 
 static void on_ready(struct sandbox *sandbox, const struct guest_message *message)
 {
-	sandbox->phase = PHASE_READY;
+	sandbox->phase = PHASE_RUNNING;
+	if (sandbox->owner)
+		client_send(sandbox->owner, PACKET_READY);
 }
 
 static void on_failed(struct sandbox *sandbox, const struct guest_message *message)
@@ -32,11 +34,10 @@ static void on_failed(struct sandbox *sandbox, const struct guest_message *messa
 
 static void on_exited(struct sandbox *sandbox, const struct guest_message *message)
 {
-	sandbox->exec.live = false;
-	sandbox_on_exit(sandbox, message);
+	exec_on_exit(sandbox, exec_find(sandbox, message->command), message);
 }
 
-/* All that a guest may say, and when. Each can come only once, or ends the sandbox. */
+/* All that a guest may say, and when. Each comes once for what it answers, or ends the sandbox. */
 static const struct {
 	bool (*allowed)(const struct sandbox *sandbox, const struct guest_message *message);
 	void (*run)(struct sandbox *sandbox, const struct guest_message *message);
@@ -78,46 +79,42 @@ void guest_send_clock(struct sandbox *sandbox)
 	mux_send(&sandbox->mux, buf_span(&message));
 }
 
-static struct buf about_command(enum host_message_type type)
+static struct buf about_command(const struct exec *exec, enum host_message_type type)
 {
 	struct buf message = { 0 };
 
 	put_u8(&message, (uint8_t)type);
-	put_le32(&message, STREAM_FIRST_COMMAND);
+	put_le32(&message, exec->id);
 	return message;
 }
 
-void guest_send_exec(struct sandbox *sandbox)
+void guest_send_exec(struct sandbox *sandbox, struct exec *exec)
 {
-	AUTO(buf_free) struct buf message = about_command(HOST_EXEC);
-	struct exec *exec = &sandbox->exec;
+	AUTO(buf_free) struct buf message = about_command(exec, HOST_EXEC);
 
 	command_put(&message, &exec->command);
 	mux_send(&sandbox->mux, buf_span(&message));
 	for (uint32_t i = 0; i < ARRAY_LEN(exec->streams); i++)
-		mux_attach(&sandbox->mux, &exec->streams[i], STREAM_FIRST_COMMAND + i,
-			   fd_take(&exec->fds[i]),
+		mux_attach(&sandbox->mux, &exec->streams[i], exec->id + i, fd_take(&exec->fds[i]),
 			   i == STDIN_FILENO ? STREAM_SENDS : STREAM_RECEIVES);
-	exec->live = true;
 }
 
-void guest_send_signal(struct sandbox *sandbox, int number)
+void guest_send_signal(struct sandbox *sandbox, const struct exec *exec,
+		       enum host_message_type type, int number)
 {
-	AUTO(buf_free) struct buf message = about_command(HOST_SIGNAL);
+	AUTO(buf_free) struct buf message = about_command(exec, type);
 
 	put_u8(&message, (uint8_t)number);
-	if (sandbox->exec.live)
+	if (exec->live)
 		mux_send(&sandbox->mux, buf_span(&message));
 }
 
-void guest_send_resize(struct sandbox *sandbox, uint16_t rows, uint16_t columns)
+void guest_send_resize(struct sandbox *sandbox, const struct exec *exec)
 {
-	AUTO(buf_free) struct buf message = about_command(HOST_RESIZE);
+	AUTO(buf_free) struct buf message = about_command(exec, HOST_RESIZE);
 
-	put_le16(&message, rows);
-	put_le16(&message, columns);
-	if (sandbox->exec.live)
+	put_le16(&message, exec->command.size.ws_row);
+	put_le16(&message, exec->command.size.ws_col);
+	if (exec->live)
 		mux_send(&sandbox->mux, buf_span(&message));
-	/* For a command that has yet to start. */
-	sandbox->exec.command.size = (struct winsize){ .ws_row = rows, .ws_col = columns };
 }

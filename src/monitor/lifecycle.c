@@ -7,18 +7,11 @@
 #include "base/units.h"
 #include "monitor/sandbox.h"
 
-#define SECOND_MS 1000ULL
-#define MINUTE_MS (60 * SECOND_MS)
-
 #define FLUSH_EVERY_MS MINUTE_MS
 #define CLOCK_EVERY_MS (10 * SECOND_MS)
 /* The warning comes a tenth of the lifetime ahead, within these bounds. */
 #define WARNING_LEAST_MS SECOND_MS
 #define WARNING_MOST_MS (5 * MINUTE_MS)
-/* The graces of a stop, each counted from its start. */
-#define KILL_AFTER_MS (3 * SECOND_MS)
-#define DRAIN_FOR_MS (5 * SECOND_MS)
-#define GIVE_UP_AFTER_MS (30 * SECOND_MS)
 /* For a full disk on the host. A machine that has run this long since its last try has room. */
 #define RESUME_EVERY_MS SECOND_MS
 #define STALL_FOR_MS (5 * MINUTE_MS)
@@ -29,13 +22,13 @@ void sandbox_schedule(struct sandbox *sandbox)
 	uint64_t deadline_ms = now_ms + sandbox->plan.lifetime_ms;
 	uint64_t ahead_ms = MIN(sandbox->plan.lifetime_ms / 10, WARNING_MOST_MS);
 
+	clock_gettime(CLOCK_REALTIME, &sandbox->started);
 	sandbox->schedule = (struct schedule){
 		.deadline_ms = deadline_ms,
 		.warning_ms = ahead_ms < WARNING_LEAST_MS ? NEVER : deadline_ms - ahead_ms,
 		.clock_ms = now_ms + CLOCK_EVERY_MS,
 		.flush_ms = now_ms + FLUSH_EVERY_MS,
-		.kill_ms = NEVER,
-		.drain_ms = NEVER,
+		.close_ms = NEVER,
 		.give_up_ms = NEVER,
 		.resume_ms = NEVER,
 		.stall_ms = NEVER,
@@ -73,24 +66,28 @@ void sandbox_stop(struct sandbox *sandbox, enum reason reason, int exit_code, in
 	outcome_set(&sandbox->outcome, reason, exit_code, "%s", message);
 	sandbox->decided = sandbox->stopping = true;
 	schedule->deadline_ms = schedule->warning_ms = NEVER;
-	schedule->drain_ms = now_ms + DRAIN_FOR_MS;
+	schedule->close_ms = now_ms + KILL_AFTER_MS;
 	schedule->give_up_ms = now_ms + GIVE_UP_AFTER_MS;
-	if (sandbox->phase < PHASE_RUNNING) {
+	for (struct exec *exec = LIST_FIRST(&sandbox->execs); exec; exec = LIST_NEXT(exec, link))
+		exec_end(sandbox, exec, &sandbox->outcome, signal);
+	if (sandbox->outcome.never_started)
 		sandbox->phase = PHASE_ENDED;
-	} else if (sandbox->phase == PHASE_RUNNING) {
-		guest_send_signal(sandbox, signal);
-		schedule->kill_ms = now_ms + KILL_AFTER_MS;
-	}
 }
 
-void sandbox_on_exit(struct sandbox *sandbox, const struct guest_message *exited)
+void sandbox_conclude(struct sandbox *sandbox, const struct outcome *outcome)
 {
-	const struct command *command = &sandbox->exec.command;
+	struct outcome others = { 0 };
 
-	if (!sandbox->decided)
-		outcome_of_exit(&sandbox->outcome, exited, command->argv.items[0], command->cwd);
+	if (sandbox->decided)
+		return;
+	sandbox->outcome = *outcome;
 	sandbox->decided = true;
 	sandbox->phase = MAX(sandbox->phase, PHASE_CLOSING);
+	outcome_set(&others, REASON_STOPPED, EXIT_SIGNAL_BASE + SIGKILL,
+		    "the sandbox ended with the command that `cordon run` gave it");
+	for (struct exec *exec = LIST_FIRST(&sandbox->execs); exec; exec = LIST_NEXT(exec, link))
+		if (exec->live || !exec->id)
+			exec_end(sandbox, exec, &others, SIGKILL);
 }
 
 static void begin_stall(struct sandbox *sandbox, const char *where)
@@ -115,6 +112,7 @@ void sandbox_on_stage_report(struct sandbox *sandbox, const struct stage_report 
 	switch (report->kind) {
 	case STAGE_FLUSHED:
 		sandbox->flush = sandbox->flush == FLUSH_FINAL ? FLUSH_DONE : FLUSH_IDLE;
+		sandbox->flushes_done++;
 		sandbox->stage_stalled = false;
 		break;
 	case STAGE_NOTICE:
@@ -127,15 +125,6 @@ void sandbox_on_stage_report(struct sandbox *sandbox, const struct stage_report 
 	default:
 		sandbox_fail(sandbox, "cannot stage the changes: %s", report->text);
 	}
-}
-
-/* True once, when the time has come. */
-static bool due(uint64_t *at_ms, uint64_t now_ms)
-{
-	if (*at_ms > now_ms)
-		return false;
-	*at_ms = NEVER;
-	return true;
 }
 
 static void notice_losses(struct sandbox *sandbox)
@@ -173,12 +162,8 @@ static void keep_deadline(struct sandbox *sandbox, uint64_t now_ms)
 		client_notify(sandbox, "the sandbox will end in %s, at its lifetime of %s",
 			      format_duration(ahead_ms / SECOND_MS * SECOND_MS).text,
 			      format_duration(sandbox->plan.lifetime_ms).text);
-	if (due(&schedule->kill_ms, now_ms)) {
-		guest_send_signal(sandbox, SIGKILL);
+	if (due(&schedule->close_ms, now_ms) || (sandbox->stopping && !execs_are_live(sandbox)))
 		sandbox->phase = MAX(sandbox->phase, PHASE_CLOSING);
-	}
-	if (due(&schedule->drain_ms, now_ms))
-		sandbox->exec.abandoned = true;
 	if (due(&schedule->give_up_ms, now_ms)) {
 		client_notify(sandbox, "the last changes could not be staged within %s",
 			      format_duration(GIVE_UP_AFTER_MS).text);
@@ -205,38 +190,35 @@ static void mind_stalls(struct sandbox *sandbox, uint64_t now_ms)
 
 static void flush_changes(struct sandbox *sandbox, uint64_t now_ms)
 {
-	bool periodic = due(&sandbox->schedule.flush_ms, now_ms);
 	bool final = sandbox->phase == PHASE_CLOSING;
 
-	if (periodic)
+	if (due(&sandbox->schedule.flush_ms, now_ms)) {
 		sandbox->schedule.flush_ms = now_ms + FLUSH_EVERY_MS;
+		if (!sandbox->outcome.never_started)
+			sandbox->flushes_wanted =
+				MAX(sandbox->flushes_wanted, sandbox->flushes_done + 1);
+	}
 	if (sandbox->flush == FLUSH_IDLE &&
-	    (final || (periodic && sandbox->phase == PHASE_RUNNING))) {
+	    (final || sandbox->flushes_wanted > sandbox->flushes_done)) {
 		stager_flush(&sandbox->stager, final);
-		sandbox->flush = final ? FLUSH_FINAL : FLUSH_PERIODIC;
+		sandbox->flush = final ? FLUSH_FINAL : FLUSH_BUSY;
 	}
 }
 
-static void arm_timer(struct sandbox *sandbox)
+static void arm_timer(struct sandbox *sandbox, uint64_t next_ms)
 {
 	struct schedule *schedule = &sandbox->schedule;
 	const uint64_t times[] = {
 		schedule->deadline_ms, schedule->warning_ms, schedule->clock_ms,
-		schedule->flush_ms,    schedule->kill_ms,    schedule->drain_ms,
-		schedule->give_up_ms,  schedule->resume_ms,  schedule->stall_ms,
+		schedule->flush_ms,    schedule->close_ms,   schedule->give_up_ms,
+		schedule->resume_ms,   schedule->stall_ms,
 	};
-	uint64_t next_ms = NEVER;
 
 	for (size_t i = 0; i < ARRAY_LEN(times); i++)
 		next_ms = MIN(next_ms, times[i]);
 	if (next_ms != schedule->armed_ms)
 		timer_set(&sandbox->timer, next_ms);
 	schedule->armed_ms = next_ms;
-}
-
-static bool output_is_delivered(const struct exec *exec)
-{
-	return exec->abandoned || (!exec->streams[1].receiving && !exec->streams[2].receiving);
 }
 
 void sandbox_advance(struct sandbox *sandbox)
@@ -253,15 +235,12 @@ void sandbox_advance(struct sandbox *sandbox)
 		guest_send_clock(sandbox);
 		sandbox->schedule.clock_ms = now_ms + CLOCK_EVERY_MS;
 	}
-	if (sandbox->phase == PHASE_READY && sandbox->exec.requested) {
-		guest_send_exec(sandbox);
-		client_send_started(sandbox);
-		sandbox->phase = PHASE_RUNNING;
-		sandbox->outcome.never_started = false;
-	}
+
+	uint64_t next_ms = execs_advance(sandbox, now_ms);
+
 	flush_changes(sandbox, now_ms);
 	if (sandbox->phase == PHASE_CLOSING && sandbox->flush == FLUSH_DONE &&
-	    output_is_delivered(&sandbox->exec))
+	    execs_are_delivered(sandbox))
 		sandbox->phase = PHASE_ENDED;
-	arm_timer(sandbox);
+	arm_timer(sandbox, next_ms);
 }

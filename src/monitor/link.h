@@ -11,17 +11,26 @@
 
 #define MONITOR_LINK_FD 3
 
+/*
+ * The client that creates a sandbox is its owner. The sandbox ends with the owner's command, and
+ * when the owner's link closes, unless the owner has released it. Other clients connect to its
+ * socket (monitor/socket.h), and their commands end when their links close.
+ */
 enum packet_type {
-	/* From the client. Closing the link stops the sandbox. */
-	PACKET_CREATE, /* a file with monitor/plan.h */
-	PACKET_EXEC,   /* a file with wire/command.h, then sockets for input, output and errors */
-	PACKET_SIGNAL, /* u8 signal */
-	PACKET_RESIZE, /* le16 rows, le16 columns */
-	PACKET_STOP,   /* u8 the signal that asked for it */
+	/* From a client. */
+	PACKET_CREATE,  /* a file with monitor/plan.h */
+	PACKET_RELEASE, /* the sandbox is to outlive its owner */
+	PACKET_EXEC,    /* a file with wire/command.h, then sockets for input, output and errors */
+	PACKET_SIGNAL,  /* u8 signal */
+	PACKET_RESIZE,  /* le16 rows, le16 columns */
+	PACKET_INTERRUPT, /* u8 the signal that asks for the end of this client's command */
+	PACKET_STOP,      /* the whole sandbox */
 	/* From the monitor. */
+	PACKET_INFO,    /* monitor/info.h: the first word to a client that connects */
+	PACKET_READY,   /* to the owner: commands can start */
 	PACKET_STARTED, /* the command is on its way */
 	PACKET_NOTICE,  /* a string for the user */
-	PACKET_ENDED,   /* monitor/outcome.h */
+	PACKET_ENDED,   /* monitor/outcome.h: of the client's command, or else of the sandbox */
 	PACKET_TYPE_COUNT,
 };
 
@@ -30,7 +39,7 @@ struct packet {
 	struct reader fields; /* borrows from `bytes` */
 	int fds[FDS_MAX];
 	size_t fd_count;
-	uint8_t bytes[8 * KIB];
+	uint8_t bytes[16 * KIB];
 };
 
 /* Closes the descriptors that have not been taken. */

@@ -1,20 +1,26 @@
 /*
  * The monitor: one for each sandbox, and the only process that decides. It reads the guest's frames
  * and its few messages; the contents of streams it only passes on. Its helpers die with it.
+ *
+ * It is confined and can touch no file, so its parent stays behind as its keeper: that reads
+ * nothing of the guest's, waits, and tidies up however the monitor ends.
  */
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
+#include "base/alloc.h"
 #include "base/say.h"
-#include "monitor/link.h"
 #include "monitor/sandbox.h"
+#include "monitor/socket.h"
 
 static int receive_plan(struct sandbox *sandbox, struct err *err)
 {
 	AUTO(packet_close) struct packet packet = { 0 };
 	AUTO(buf_free) struct buf bytes = { 0 };
 
-	if (packet_receive(sandbox->client.fd, &packet, err) < 0)
+	if (packet_receive(MONITOR_LINK_FD, &packet, err) < 0)
 		return err_result(err);
 	if (packet.type != PACKET_CREATE)
 		return err_set(err, EPROTO, "the client sent a request before the plan");
@@ -32,25 +38,75 @@ static bool has_link(void)
 	       type == SOCK_SEQPACKET;
 }
 
+/* The monitor's statuses, when it has told its clients the outcome. */
+enum {
+	MONITOR_RAN = 0,
+	MONITOR_NEVER_STARTED = 2,
+};
+
+static int monitor(struct sandbox *sandbox)
+{
+	struct err err;
+
+	if (loop_init(&sandbox->loop, &err) < 0)
+		return EXIT_CORDON_FAILED;
+	fds_raise_limit();
+	sandbox->owner = client_add(sandbox, MONITOR_LINK_FD);
+	sandbox->owner->awaits_end = true;
+	if (sandbox_start(sandbox, &err) < 0)
+		sandbox_fail(sandbox, "%s", err.text);
+	for (sandbox_advance(sandbox); sandbox->phase != PHASE_ENDED; sandbox_advance(sandbox))
+		loop_turn(&sandbox->loop, -1);
+	sandbox_release(sandbox);
+	clients_dismiss(sandbox);
+	return sandbox->outcome.never_started ? MONITOR_NEVER_STARTED : MONITOR_RAN;
+}
+
+static int report_failure(const char *text)
+{
+	AUTO(buf_free) struct buf fields = { 0 };
+	struct outcome outcome = { 0 };
+
+	outcome_set(&outcome, REASON_FAILED, EXIT_CORDON_FAILED, "%s", text);
+	outcome_put(&fields, &outcome);
+	(void)!packet_send(MONITOR_LINK_FD, PACKET_ENDED, buf_span(&fields));
+	return EXIT_CORDON_FAILED;
+}
+
+static int keep(struct sandbox *sandbox, struct child *child)
+{
+	fd_close(&sandbox->listener.fd);
+	/* The monitor's helpers become ours if it dies, so that we can see the last of them go. */
+	prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);
+
+	int status = child_wait(child);
+	AUTO_FREE char *ending = child_status_text(status);
+	AUTO_FREE char *text = xasprintf("the monitor %s", ending);
+
+	while (waitpid(-1, NULL, __WALL) > 0)
+		;
+	sandbox_plan_tidy(&sandbox->plan, status == MONITOR_NEVER_STARTED);
+	return status == MONITOR_RAN || status == MONITOR_NEVER_STARTED ? 0 : report_failure(text);
+}
+
 int main(void)
 {
 	static struct sandbox sandbox;
-	AUTO(buf_free) struct buf last_words = { 0 };
+	const struct sandbox_plan *plan = &sandbox.plan;
+	struct child child = { 0 };
 	struct err err;
+	int r;
 
 	if (!has_link()) {
 		say("this is the monitor of a sandbox; use `cordon run`");
 		return EXIT_CORDON_FAILED;
 	}
 	signal(SIGPIPE, SIG_IGN);
-	sandbox.client.fd = MONITOR_LINK_FD;
 	sandbox.machine = MACHINE_NONE;
 	sandbox.outcome.never_started = true;
-	if (receive_plan(&sandbox, &err) < 0 || sandbox_start(&sandbox, &err) < 0)
-		sandbox_fail(&sandbox, "%s", err.text);
-	for (sandbox_advance(&sandbox); sandbox.phase != PHASE_ENDED; sandbox_advance(&sandbox))
-		loop_turn(&sandbox.loop, -1);
-	sandbox_release(&sandbox);
-	outcome_put(&last_words, &sandbox.outcome);
-	return packet_send(MONITOR_LINK_FD, PACKET_ENDED, buf_span(&last_words)) < 0;
+	if (receive_plan(&sandbox, &err) < 0 ||
+	    (sandbox.listener.fd = socket_listen(plan->runtime_dir, plan->id, &err)) < 0 ||
+	    (r = child_fork(&child, &err)) < 0)
+		return report_failure(err.text);
+	return r == 0 ? monitor(&sandbox) : keep(&sandbox, &child);
 }

@@ -3,9 +3,11 @@ monitor_link_needs = [base, changes, engine, view, wire]
 monitor_link = declare_dependency(
   link_with: static_library(
     'monitor_link',
+    'info.c',
     'link.c',
     'outcome.c',
     'plan.c',
+    'socket.c',
     dependencies: monitor_link_needs,
   ),
   dependencies: monitor_link_needs,
@@ -13,7 +15,15 @@ monitor_link = declare_dependency(
 
 programs += {
   'cordon-monitor': [
-    files('client.c', 'guest.c', 'helper.c', 'lifecycle.c', 'main.c', 'start.c'),
+    files(
+      'client.c',
+      'exec.c',
+      'guest.c',
+      'helper.c',
+      'lifecycle.c',
+      'main.c',
+      'start.c',
+    ),
     [jail, monitor_link],
   ],
 }

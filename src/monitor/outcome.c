@@ -11,7 +11,7 @@ const char *reason_name(enum reason reason)
 		[REASON_EXITED] = "exited",     [REASON_SIGNAL] = "signal",
 		[REASON_DEADLINE] = "deadline", [REASON_STOPPED] = "stopped",
 		[REASON_MEMORY] = "memory",     [REASON_REFUSED] = "refused",
-		[REASON_FAILED] = "failed",
+		[REASON_FAILED] = "failed",     [REASON_TIMEOUT] = "timeout",
 	};
 
 	return names[reason];

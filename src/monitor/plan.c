@@ -2,19 +2,41 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "changes/set.h"
+#include "monitor/socket.h"
 #include "version.h"
 
 void sandbox_plan_free(struct sandbox_plan *plan)
 {
+	free(plan->id);
+	free(plan->runtime_dir);
 	view_free(&plan->view);
 	guest_setup_free(&plan->setup);
 	stage_plan_free(&plan->stage);
 	engine_plan_free(&plan->engine);
 }
 
+void sandbox_plan_tidy(const struct sandbox_plan *plan, bool never_started)
+{
+	struct err ignored;
+
+	socket_remove(plan->runtime_dir, plan->id);
+	if (!plan->setup.stage)
+		return;
+	/* With --from the set starts as a copy, which is worth keeping only if a command ran. */
+	if (plan->discard || never_started)
+		(void)!set_remove(plan->stage.sets_dir, plan->id, &ignored);
+	else
+		stage_plan_tidy(&plan->stage);
+}
+
 void sandbox_plan_put(struct buf *out, const struct sandbox_plan *plan)
 {
 	put_string(out, CORDON_VERSION);
+	put_string(out, plan->id);
+	put_u8(out, (uint8_t)plan->tier);
+	put_string(out, plan->runtime_dir);
+	put_le64(out, plan->disk);
 	put_le64(out, plan->lifetime_ms);
 	view_put(out, &plan->view);
 	guest_setup_put(out, &plan->setup);
@@ -29,6 +51,10 @@ int sandbox_plan_parse(struct span in, struct sandbox_plan *plan, struct err *er
 	struct reader reader = reader_of(in);
 	AUTO_FREE char *version = read_string(&reader);
 
+	plan->id = read_string(&reader);
+	plan->tier = read_enum(&reader, TIER_COUNT);
+	plan->runtime_dir = read_string(&reader);
+	plan->disk = read_le64(&reader);
 	plan->lifetime_ms = read_le64(&reader);
 	view_read(&reader, &plan->view);
 	guest_setup_read(&reader, &plan->setup);

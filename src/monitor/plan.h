@@ -10,6 +10,10 @@
 #include "wire/setup.h"
 
 struct sandbox_plan {
+	char *id;
+	enum tier tier;
+	char *runtime_dir; /* for its socket */
+	uint64_t disk;
 	uint64_t lifetime_ms;
 	struct view view;
 	struct guest_setup setup;
@@ -19,6 +23,8 @@ struct sandbox_plan {
 };
 
 void sandbox_plan_free(struct sandbox_plan *plan);
+/* Removes what a sandbox that has ended leaves: its socket, and a set that is not worth keeping. */
+void sandbox_plan_tidy(const struct sandbox_plan *plan, bool never_started);
 void sandbox_plan_put(struct buf *out, const struct sandbox_plan *plan);
 /* Fills a zeroed `plan`, which needs freeing even on failure. */
 MUST_USE int sandbox_plan_parse(struct span in, struct sandbox_plan *plan, struct err *err);

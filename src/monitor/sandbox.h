@@ -4,29 +4,55 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "monitor/helper.h"
+#include "monitor/link.h"
 #include "monitor/outcome.h"
 #include "monitor/plan.h"
 #include "wire/command.h"
 #include "wire/mux.h"
 
+#define SECOND_MS 1000ULL
+#define MINUTE_MS (60 * SECOND_MS)
+/* The graces of a command or a sandbox that is asked to end, each counted from then. */
+#define KILL_AFTER_MS (3 * SECOND_MS)
+#define DRAIN_FOR_MS (5 * SECOND_MS)
+#define GIVE_UP_AFTER_MS (30 * SECOND_MS)
+
+#define EXECS_MAX 256
+#define CLIENTS_MAX (2 * EXECS_MAX) /* so that there is room for one that comes to stop it all */
+#define KEPT_NOTICES_MAX 16
+
 /* In order. A sandbox never goes back. */
 enum phase {
 	PHASE_STARTING, /* the guest builds its root */
-	PHASE_READY,    /* it waits for a command */
 	PHASE_RUNNING,
 	PHASE_CLOSING, /* the last of the output and the changes are on their way */
 	PHASE_ENDED,
 };
 
-/* The one command of `run`. */
+struct client {
+	LIST_ENTRY(client) link;
+	struct sandbox *sandbox;
+	struct watch socket;
+	struct exec *exec; /* its command, until it has been told the outcome */
+	bool awaits_end;   /* of the sandbox */
+};
+
+/* One command. It stays until the guest has closed its streams, which may be after its client. */
 struct exec {
+	LIST_ENTRY(exec) link;
+	struct client *client; /* NULL once nobody waits for it */
 	struct command command;
-	int fds[3]; /* the client's, until the streams have them */
+	uint32_t id; /* 0 until it is sent */
+	int fds[3];  /* the client's, until the streams have them */
 	struct stream streams[3];
-	bool requested;
 	bool live;      /* sent, and its end not yet reported */
+	bool ending;    /* it was asked to end, and that is its outcome */
 	bool abandoned; /* its output is no longer waited for */
+	uint64_t flush; /* the first that will hold all its changes */
+	struct outcome outcome;
+	uint64_t timeout_ms, kill_ms, drain_ms, give_up_ms; /* as in a schedule */
 };
 
 /* Times are on DEADLINE_CLOCK, and NEVER for what is not due. */
@@ -34,9 +60,8 @@ struct schedule {
 	uint64_t deadline_ms;
 	uint64_t warning_ms;
 	uint64_t clock_ms;   /* tell the guest the time */
-	uint64_t flush_ms;   /* flush changes while the command runs */
-	uint64_t kill_ms;    /* stop waiting for a command that was asked to end */
-	uint64_t drain_ms;   /* stop waiting for its output to be read */
+	uint64_t flush_ms;   /* flush changes while commands run */
+	uint64_t close_ms;   /* stop waiting for commands that were asked to end */
 	uint64_t give_up_ms; /* stop waiting for the last flush */
 	uint64_t resume_ms;  /* let a stalled machine try again */
 	uint64_t stall_ms;   /* stop waiting for room on the host's disk */
@@ -52,7 +77,17 @@ struct sandbox {
 	struct schedule schedule;
 
 	struct loop loop;
-	struct watch client, timer, clock_step;
+	struct watch listener, timer, clock_step;
+	struct timespec started;
+
+	LIST_HEAD(, client) clients;
+	size_t client_count;
+	struct client *owner; /* NULL once it has released the sandbox, or gone */
+	bool released;
+	struct strv kept_notices; /* that nobody was there to hear */
+	LIST_HEAD(, exec) execs;
+	size_t exec_count;
+	uint64_t execs_sent;
 
 	const struct engine *engine;
 	struct machine machine;
@@ -70,13 +105,12 @@ struct sandbox {
 	struct stream changes;
 	enum {
 		FLUSH_IDLE,
-		FLUSH_PERIODIC,
+		FLUSH_BUSY,
 		FLUSH_FINAL,
 		FLUSH_DONE
 	} flush;
+	uint64_t flushes_done, flushes_wanted;
 	bool stage_stalled;
-
-	struct exec exec;
 };
 
 /* start.c: starts the helpers and confines the monitor. Releasing undoes any part of that. */
@@ -86,12 +120,13 @@ void sandbox_release(struct sandbox *sandbox);
 /* lifecycle.c */
 void sandbox_schedule(struct sandbox *sandbox);
 void sandbox_advance(struct sandbox *sandbox);
-/* Asks the command to end with `signal`, and ends the sandbox within a bounded grace. */
+/* Asks the commands to end with `signal`, and ends the sandbox within a bounded grace. */
 void sandbox_stop(struct sandbox *sandbox, enum reason reason, int exit_code, int signal,
 		  const char *message);
 /* Ends the sandbox at once. */
 PRINTF(2, 3) void sandbox_fail(struct sandbox *sandbox, const char *format, ...);
-void sandbox_on_exit(struct sandbox *sandbox, const struct guest_message *exited);
+/* The owner's command has ended, and so does the sandbox. */
+void sandbox_conclude(struct sandbox *sandbox, const struct outcome *outcome);
 void sandbox_on_machine_stall(struct sandbox *sandbox);
 void sandbox_on_stage_report(struct sandbox *sandbox, const struct stage_report *report);
 
@@ -99,11 +134,43 @@ void sandbox_on_stage_report(struct sandbox *sandbox, const struct stage_report 
 MUST_USE int guest_on_message(struct mux *mux, struct span bytes, struct err *err);
 void guest_send_setup(struct sandbox *sandbox);
 void guest_send_clock(struct sandbox *sandbox);
-void guest_send_exec(struct sandbox *sandbox);
-void guest_send_signal(struct sandbox *sandbox, int number);
-void guest_send_resize(struct sandbox *sandbox, uint16_t rows, uint16_t columns);
+void guest_send_exec(struct sandbox *sandbox, struct exec *exec);
+/* `type` is HOST_SIGNAL or HOST_END. These two do nothing unless the command is live. */
+void guest_send_signal(struct sandbox *sandbox, const struct exec *exec,
+		       enum host_message_type type, int number);
+void guest_send_resize(struct sandbox *sandbox, const struct exec *exec);
 
-/* client.c: what the client may ask, and what it is told. */
-void client_on_packet(struct watch *watch, uint32_t events);
+/* exec.c: the life of each command. */
+/* Takes over `command` and `fds`. */
+void exec_add(struct client *client, struct command *command, int fds[3]);
+/* NULL unless it is live. */
+struct exec *exec_find(const struct sandbox *sandbox, uint32_t id);
+void exec_on_exit(struct sandbox *sandbox, struct exec *exec, const struct guest_message *exited);
+/* Asks it, and all that it started, to end with `signal`. */
+void exec_end(struct sandbox *sandbox, struct exec *exec, const struct outcome *outcome,
+	      int signal);
+/* Its client has gone, or has been answered. */
+void exec_detach(struct exec *exec);
+/* Yields when it next needs to be called, at the latest. */
+uint64_t execs_advance(struct sandbox *sandbox, uint64_t now_ms);
+bool execs_are_live(const struct sandbox *sandbox);
+bool execs_are_delivered(const struct sandbox *sandbox);
+
+/* client.c: what clients may ask, and what they are told. */
+struct client *client_add(struct sandbox *sandbox, int fd);
+void client_on_connection(struct watch *watch, uint32_t events);
+void client_send(const struct client *client, enum packet_type type);
+void client_send_outcome(const struct client *client, const struct outcome *outcome);
+/* To all who wait for a command or for the end; else to the next who does. */
 PRINTF(2, 3) void client_notify(struct sandbox *sandbox, const char *format, ...);
-void client_send_started(struct sandbox *sandbox);
+/* For a sandbox that has ended. */
+void clients_dismiss(struct sandbox *sandbox);
+
+/* True once, when the time has come. */
+static inline bool due(uint64_t *at_ms, uint64_t now_ms)
+{
+	if (*at_ms > now_ms)
+		return false;
+	*at_ms = NEVER;
+	return true;
+}

@@ -10,7 +10,7 @@
 #include "monitor/sandbox.h"
 #include "view/serve.h"
 
-static const char *const calls_monitor[] = { "waitid", "pidfd_send_signal", NULL };
+static const char *const calls_monitor[] = { "accept4", "waitid", "pidfd_send_signal", NULL };
 
 /* It opens nothing from here on: it has only its descriptors. */
 static const struct filter filter_monitor = {
@@ -128,13 +128,13 @@ int sandbox_start(struct sandbox *sandbox, struct err *err)
 	AUTO_CLOSE int changes_fd = -1;
 
 	sandbox_schedule(sandbox);
-	if (loop_init(&sandbox->loop, err) < 0 || start_clocks(sandbox, err) < 0 ||
+	if (start_clocks(sandbox, err) < 0 ||
 	    (stage && start_stage(sandbox, &changes_fd, err) < 0) ||
 	    engine_find(sandbox->plan.engine.engine, &sandbox->engine, err) < 0 ||
 	    (!sandbox->engine->mounts_view && start_files(sandbox, &files_fd, err) < 0) ||
 	    start_machine(sandbox, err) < 0 || confine(&filter_monitor, NULL, 0, err) < 0)
 		return err_result(err);
-	watch_input(sandbox, &sandbox->client, sandbox->client.fd, client_on_packet);
+	watch_input(sandbox, &sandbox->listener, sandbox->listener.fd, client_on_connection);
 	guest_send_setup(sandbox);
 	if (files_fd >= 0)
 		mux_attach(&sandbox->mux, &sandbox->files, STREAM_FILES, fd_take(&files_fd),
@@ -149,6 +149,7 @@ int sandbox_start(struct sandbox *sandbox, struct err *err)
 
 void sandbox_release(struct sandbox *sandbox)
 {
+	loop_close(&sandbox->loop, &sandbox->listener);
 	stager_stop(&sandbox->stager);
 	helper_stop(&sandbox->machine_helper);
 	machine_stop(&sandbox->machine);

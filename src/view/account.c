@@ -13,16 +13,6 @@
 #define FIRST_PERSON 1000 /* IDs below it are the system's own */
 #define NOBODY 65534
 
-struct account {
-	char *name, *group;
-};
-
-static void account_free(struct account *account)
-{
-	free(account->name);
-	free(account->group);
-}
-
 static bool parse_id(const char *text, uint32_t *id)
 {
 	struct err ignored;
@@ -69,33 +59,33 @@ static bool is_copied(uint32_t id, const char *name, uint32_t our_id, const char
 	return (id < FIRST_PERSON || id == NOBODY) && id != our_id && !text_equal(name, our_name);
 }
 
-static void add_passwd(const struct account *account, const char *shell, struct guest_setup *setup)
+static void add_passwd(const char *name, const char *shell, struct guest_setup *setup)
 {
 	AUTO(buf_free) struct buf text = { 0 };
 	FILE *file = fopen("/etc/passwd", "re");
 
 	for (const struct passwd *other; file && (other = fgetpwent(file));)
-		if (is_copied(other->pw_uid, other->pw_name, setup->uid, account->name))
+		if (is_copied(other->pw_uid, other->pw_name, setup->uid, name))
 			buf_printf(&text, "%s:x:%u:%u::%s:%s\n", other->pw_name, other->pw_uid,
 				   other->pw_gid, other->pw_dir ?: "", other->pw_shell ?: "");
 	if (file)
 		fclose(file);
-	buf_printf(&text, "%s:x:%u:%u::%s:%s\n", account->name, setup->uid, setup->gid,
+	buf_printf(&text, "%s:x:%u:%u::%s:%s\n", name, setup->uid, setup->gid,
 		   field_or(setup->home, "/"), shell);
 	guest_setup_add_file(setup, "/etc/passwd", buf_text(&text));
 }
 
-static void add_group(const struct account *account, struct guest_setup *setup)
+static void add_group(const char *name, struct guest_setup *setup)
 {
 	AUTO(buf_free) struct buf text = { 0 };
 	FILE *file = fopen("/etc/group", "re");
 
 	for (const struct group *other; file && (other = fgetgrent(file));)
-		if (is_copied(other->gr_gid, other->gr_name, setup->gid, account->group))
+		if (is_copied(other->gr_gid, other->gr_name, setup->gid, name))
 			buf_printf(&text, "%s:x:%u:\n", other->gr_name, other->gr_gid);
 	if (file)
 		fclose(file);
-	buf_printf(&text, "%s:x:%u:\n", account->group, setup->gid);
+	buf_printf(&text, "%s:x:%u:\n", name, setup->gid);
 	guest_setup_add_file(setup, "/etc/group", buf_text(&text));
 }
 
@@ -110,29 +100,36 @@ static void add_hosts(struct guest_setup *setup)
 	guest_setup_add_file(setup, "/etc/hosts", hosts);
 }
 
-int account_plan(const char *user, struct guest_setup *setup, struct err *err)
+int account_find(const char *user, uid_t *uid, gid_t *gid, struct strv *env, struct err *err)
 {
-	AUTO(account_free) struct account account = { 0 };
-	const char *shell = file_exists("/bin/bash") ? "/bin/bash" : "/bin/sh";
-
-	setup->uid = getuid();
-	setup->gid = getgid();
-	if (user && parse_user(user, &setup->uid, &setup->gid, err) < 0)
+	*uid = getuid();
+	*gid = getgid();
+	if (user && parse_user(user, uid, gid, err) < 0)
 		return err_result(err);
 
-	const struct passwd *entry = getpwuid(setup->uid);
+	const struct passwd *entry = getpwuid(*uid);
+	const char *name = field_or(entry ? entry->pw_name : NULL, "user");
 
-	account.name = xstrdup(field_or(entry ? entry->pw_name : NULL, "user"));
+	env_set(env, "USER", name);
+	env_set(env, "LOGNAME", name);
+	return 0;
+}
 
-	const struct group *group = getgrgid(setup->gid);
+int account_plan(const char *user, struct guest_setup *setup, struct err *err)
+{
+	const char *shell = file_exists("/bin/bash") ? "/bin/bash" : "/bin/sh";
 
-	account.group = xstrdup(field_or(group ? group->gr_name : NULL, account.name));
+	if (account_find(user, &setup->uid, &setup->gid, &setup->env, err) < 0)
+		return err_result(err);
 	env_set(&setup->env, "HOME", setup->home);
-	env_set(&setup->env, "USER", account.name);
-	env_set(&setup->env, "LOGNAME", account.name);
 	env_set(&setup->env, "SHELL", shell);
-	add_passwd(&account, shell, setup);
-	add_group(&account, setup);
+
+	const char *name = env_get(&setup->env, "USER");
+	const struct group *group = getgrgid(setup->gid);
+	AUTO_FREE char *group_name = xstrdup(field_or(group ? group->gr_name : NULL, name));
+
+	add_passwd(name, shell, setup);
+	add_group(group_name, setup);
 	add_hosts(setup);
 	return 0;
 }

@@ -4,8 +4,12 @@
 #include "base/err.h"
 #include "wire/setup.h"
 
+/* --user as typed: NAME, UID or UID:GID. Sets the variables that name the account in `env`. */
+MUST_USE int account_find(const char *user, uid_t *uid, gid_t *gid, struct strv *env,
+			  struct err *err);
+
 /*
- * `user` is --user as typed (NAME, UID or UID:GID), or NULL for the caller. Sets the IDs, the
+ * `user` is the same, or NULL for the caller. Sets the IDs, the
  * variables that name the account, and the files. The home and the host name are set already.
  */
 MUST_USE int account_plan(const char *user, struct guest_setup *setup, struct err *err);

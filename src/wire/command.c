@@ -12,6 +12,11 @@ void command_free(struct command *command)
 
 void command_put(struct buf *out, const struct command *command)
 {
+	put_u8(out, (uint8_t)command->kind);
+	put_le64(out, command->timeout_ms);
+	put_u8(out, command->other_user);
+	put_le32(out, command->uid);
+	put_le32(out, command->gid);
 	put_strv(out, &command->argv);
 	put_strv(out, &command->env);
 	put_string(out, command->cwd);
@@ -32,6 +37,11 @@ void command_put(struct buf *out, const struct command *command)
 
 void command_read(struct reader *reader, struct command *command)
 {
+	command->kind = read_enum(reader, COMMAND_KIND_COUNT);
+	command->timeout_ms = read_le64(reader);
+	command->other_user = read_bool(reader);
+	command->uid = read_le32(reader);
+	command->gid = read_le32(reader);
 	read_strv(reader, &command->argv);
 	read_strv(reader, &command->env);
 	command->cwd = read_string(reader);

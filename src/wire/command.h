@@ -7,7 +7,20 @@
 
 #include "base/codec.h"
 
+/* What runs. The guest program does the copying itself, since an image may have no tools. */
+enum command_kind {
+	COMMAND_PROGRAM,
+	COMMAND_COPY_IN,  /* wire/copy.h from standard input; argv: the destination, a name */
+	COMMAND_COPY_OUT, /* the same to standard output; argv: the source */
+	COMMAND_KIND_COUNT,
+};
+
 struct command {
+	enum command_kind kind;
+	uint64_t timeout_ms; /* 0 for none */
+	bool other_user;     /* not the sandbox's, but this one: */
+	uid_t uid;
+	gid_t gid;
 	struct strv argv;
 	struct strv env; /* on top of the sandbox's */
 	char *cwd;

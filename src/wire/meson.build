@@ -1,5 +1,6 @@
 wire_sources = files(
   'command.c',
+  'copy.c',
   'change.c',
   'change_check.c',
   'change_stream.c',

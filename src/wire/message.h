@@ -27,6 +27,7 @@ enum host_message_type {
 	HOST_SETUP,  /* wire/setup.h */
 	HOST_EXEC,   /* le32 command, wire/command.h */
 	HOST_SIGNAL, /* le32 command, u8 signal */
+	HOST_END,    /* the same, and what the command started ends with it */
 	HOST_RESIZE, /* le32 command, le16 rows, le16 columns */
 	HOST_MESSAGE_TYPE_COUNT,
 };

@@ -318,3 +318,16 @@ void stream_finish(struct stream *stream)
 	settle(stream);
 	flush(mux);
 }
+
+void stream_abandon(struct stream *stream)
+{
+	struct mux *mux = stream->mux;
+
+	if (!mux)
+		return;
+	stop_sending(stream);
+	if (stream->receiving)
+		stop_receiving(stream);
+	settle(stream);
+	flush(mux);
+}

@@ -73,3 +73,6 @@ void mux_attach(struct mux *mux, struct stream *stream, uint32_t id, int fd, uns
  * for a command that has exited while a child of it still holds the pipe.
  */
 void stream_finish(struct stream *stream);
+
+/* Ends both directions at once. The stream stays attached until the peer has answered. */
+void stream_abandon(struct stream *stream);

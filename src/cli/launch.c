@@ -1,0 +1,108 @@
+#include "cli/launch.h"
+
+#include "base/alloc.h"
+#include "base/random.h"
+#include "base/say.h"
+#include "cli/policy_flags.h"
+#include "client/invocation.h"
+
+#define ID_BYTES 6
+
+void launcher_free(struct launcher *launcher)
+{
+	policy_request_free(&launcher->request.policy);
+	strv_free(&launcher->env);
+	strv_free(&launcher->operands);
+	free(launcher->id);
+	policy_free(&launcher->policy);
+	sandbox_plan_free(&launcher->plan);
+	result_free(&launcher->result);
+}
+
+static int parse(struct launcher *launcher, struct command_spec spec, char *const *args,
+		 struct err *err)
+{
+	struct sandbox_request *request = &launcher->request;
+	const struct option_spec options[] = {
+		{ "from", "ID", "start on top of an earlier run's staged changes",
+		  .value = &request->from },
+		{ "env", "K=V", "set a variable, or with K alone pass yours on; may be repeated",
+		  .values = &launcher->env },
+		{ "user", "USER", "NAME, UID or UID:GID; default: you", .value = &request->user },
+		{ "result", "FILE", "write what ran and how it ended, as JSON",
+		  .value = &launcher->result_path },
+		{ "quiet", NULL, "no progress and no summary of changes", .flag = &request->quiet },
+	};
+
+	spec.options = options;
+	spec.option_count = ARRAY_LEN(options);
+
+	int r = policy_flags_parse(&spec, args, &request->policy, &launcher->operands, err);
+
+	if (r == OPTIONS_PARSED && spec.takes_command && launcher->operands.len == 0)
+		return err_set(err, EINVAL, "run needs a command, as in `cordon run -- make test`");
+	return r;
+}
+
+static int plan(struct launcher *launcher, struct err *err)
+{
+	if (policy_settle(&launcher->request.policy, &launcher->policy, err) < 0)
+		return err_result(err);
+	launcher->result.tier = tier_name(launcher->policy.tier);
+	if (plan_sandbox(&launcher->request, &launcher->policy, launcher->id, &launcher->plan,
+			 err) < 0)
+		return err_result(err);
+	return invocation_add_variables(&launcher->env, &launcher->plan.setup.env, err);
+}
+
+static void attempt(struct launcher *launcher, bool attached)
+{
+	struct outcome *outcome = &launcher->result.outcome;
+	struct handle handle = { 0 };
+	struct err err;
+	int r = plan_engine(&launcher->request, &launcher->policy, &launcher->plan, &err);
+
+	*outcome = (struct outcome){ 0 };
+	if (r < 0) {
+		result_refuse(&launcher->result, &err);
+		outcome->reason = r == -ENOTSUP || r == -EINVAL ? REASON_REFUSED : REASON_FAILED;
+		return;
+	}
+	if (handle_create(&launcher->plan, attached, &handle, &err) < 0 ||
+	    launcher->use(launcher, &handle, &err) < 0)
+		outcome_set(outcome, REASON_FAILED, EXIT_CORDON_FAILED, "%s", err.text);
+
+	bool ended = handle.owner;
+
+	handle_close(&handle);
+	/* The keeper does this too, unless it was killed. */
+	if (ended && outcome->reason == REASON_FAILED)
+		sandbox_plan_tidy(&launcher->plan, outcome->never_started);
+}
+
+int launcher_main(struct launcher *launcher, const struct command_spec *spec, char *const *args,
+		  struct err *err)
+{
+	struct result *result = &launcher->result;
+	struct err refusal;
+	int r = parse(launcher, *spec, args, &refusal);
+
+	if (r == OPTIONS_HELPED)
+		return 0;
+	if (result_open(result, launcher->result_path, err) < 0)
+		return err_result(err);
+	launcher->id = random_hex(ID_BYTES);
+	if (r < 0 || plan(launcher, &refusal) < 0)
+		result_refuse(result, &refusal);
+	else
+		attempt(launcher, spec->takes_command);
+	if (result->outcome.stale)
+		attempt(launcher, spec->takes_command);
+	sandbox_info_describe(&launcher->plan, &result->info);
+	result->info.id = result->info.id ?: xstrdup(launcher->id);
+	if (*result->outcome.message)
+		say("%s", result->outcome.message);
+	if (spec->takes_command && launcher->plan.stage.sets_dir)
+		result_report_changes(result, launcher->request.quiet);
+	return result_finish(result, err);
+}

@@ -1,0 +1,30 @@
+/* What `run` and `start` share: from their options to a sandbox that is about to start. */
+#pragma once
+
+#include "cli/options.h"
+#include "cli/result.h"
+#include "client/handle.h"
+#include "client/planning.h"
+
+struct launcher {
+	/* As typed. */
+	struct sandbox_request request;
+	const char *result_path;
+	struct strv env, operands;
+
+	char *id;
+	struct policy policy;
+	struct sandbox_plan plan;
+	struct result result;
+	/* Uses a new sandbox, and sets result.outcome. */
+	int (*use)(struct launcher *launcher, struct handle *handle, struct err *err);
+};
+
+void launcher_free(struct launcher *launcher);
+
+/*
+ * The whole command, for a `spec` without options and a launcher that has only `use`. With
+ * spec->takes_command the sandbox is over afterwards, and its changes are reported.
+ */
+MUST_USE int launcher_main(struct launcher *launcher, const struct command_spec *spec,
+			   char *const *args, struct err *err);
