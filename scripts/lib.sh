@@ -22,6 +22,7 @@ build_needs=(
 	"libnghttp2-dev library libnghttp2"
 	"libseccomp-dev library libseccomp"
 	"libsodium-dev library libsodium"
+	"libsqlite3-dev library sqlite3"
 	"libssl-dev library openssl"
 	"libyaml-dev library yaml-0.1"
 	"$qemu_package program qemu-system-$(uname -m)"

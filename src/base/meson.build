@@ -22,3 +22,8 @@ base = declare_dependency(
   link_with: static_library('base', base_portable_sources, 'dirs.c', 'program.c'),
   link_whole: sanitized ? [static_library('sanitizer', 'sanitizer.c')] : [],
 )
+
+base_json = declare_dependency(
+  link_with: static_library('base_json', 'json.c', dependencies: jansson),
+  dependencies: [base, jansson],
+)

@@ -23,6 +23,8 @@ static const struct command {
 	{ "diff", command_diff, "show what a sandbox changed" },
 	{ "apply", command_apply, "write those changes into the workspace" },
 	{ "discard", command_discard, "throw them away" },
+	{ "log", command_log, "show or verify the record of what sandboxes did" },
+	{ "incidents", command_incidents, "review the refusals that nobody expected" },
 	{ "init", command_init, "write a policy file to start from" },
 	{ "trust", command_trust, "approve the project's policy file" },
 	{ "policy", command_policy, "check the policy, or explain where each value comes from" },

@@ -1,6 +1,6 @@
 cli_support = declare_dependency(
-  link_with: static_library('cli', 'json.c', 'options.c', dependencies: jansson),
-  dependencies: [base, jansson],
+  link_with: static_library('cli', 'json.c', 'options.c', 'show.c', dependencies: jansson),
+  dependencies: base_json,
 )
 
 cli_sources = files(
@@ -18,6 +18,7 @@ cli_sources = files(
   'policy_flags.c',
   'policy_show.c',
   'prune.c',
+  'record.c',
   'report.c',
   'result.c',
   'run.c',
@@ -28,3 +29,9 @@ cli_sources = files(
 )
 
 programs += {'cordon': [cli_sources, [apply, cli_support, client, jail]]}
+programs += {
+  'cordon-record': [
+    files('incidents.c', 'log.c', 'record_main.c'),
+    [audit_query, cli_support, client],
+  ],
+}

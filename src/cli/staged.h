@@ -5,6 +5,7 @@
 #include "base/strv.h"
 #include "changes/set.h"
 #include "cli/json.h"
+#include "cli/show.h"
 
 /* Set `given`, which is --workspace or NULL, and leave the rest zeroed. */
 struct staged {
@@ -30,7 +31,3 @@ void staged_list(const struct staged *staged, bool json);
 /* "5m ago". */
 MUST_USE char *staged_age(const struct change_set *set);
 MUST_USE json_t *staged_json(const struct change_set *set, const struct set_summary *summary);
-/* A line on standard output. It is escaped, so arguments may hold any bytes. */
-PRINTF(1, 2) void show(const char *format, ...);
-/* The same for JSON, which it frees. main() reports a failure to write. */
-void show_json(json_t *value);

@@ -1,5 +1,5 @@
 # What a client needs in order to talk to a monitor.
-monitor_link_needs = [base, changes, engine, view, wire]
+monitor_link_needs = [audit, base, changes, engine, view, wire]
 monitor_link = declare_dependency(
   link_with: static_library(
     'monitor_link',
@@ -22,6 +22,7 @@ programs += {
       'helper.c',
       'lifecycle.c',
       'main.c',
+      'record.c',
       'start.c',
     ),
     [jail, monitor_link],

@@ -10,6 +10,7 @@ void sandbox_plan_free(struct sandbox_plan *plan)
 {
 	free(plan->id);
 	free(plan->runtime_dir);
+	record_plan_free(&plan->record);
 	view_free(&plan->view);
 	guest_setup_free(&plan->setup);
 	stage_plan_free(&plan->stage);
@@ -38,6 +39,7 @@ void sandbox_plan_put(struct buf *out, const struct sandbox_plan *plan)
 	put_string(out, plan->runtime_dir);
 	put_le64(out, plan->disk);
 	put_le64(out, plan->lifetime_ms);
+	record_plan_put(out, &plan->record);
 	view_put(out, &plan->view);
 	guest_setup_put(out, &plan->setup);
 	if (plan->setup.stage)
@@ -56,6 +58,7 @@ int sandbox_plan_parse(struct span in, struct sandbox_plan *plan, struct err *er
 	plan->runtime_dir = read_string(&reader);
 	plan->disk = read_le64(&reader);
 	plan->lifetime_ms = read_le64(&reader);
+	record_plan_read(&reader, &plan->record);
 	view_read(&reader, &plan->view);
 	guest_setup_read(&reader, &plan->setup);
 	if (plan->setup.stage)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "audit/plan.h"
 #include "changes/stager.h"
 #include "engine/engine.h"
 #include "view/view.h"
@@ -15,6 +16,7 @@ struct sandbox_plan {
 	char *runtime_dir; /* for its socket */
 	uint64_t disk;
 	uint64_t lifetime_ms;
+	struct record_plan record;
 	struct view view;
 	struct guest_setup setup;
 	struct stage_plan stage; /* only if setup.stage */

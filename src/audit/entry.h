@@ -1,0 +1,62 @@
+/*
+ * One event of a record: a JSON object of a known kind. A new kind is a row in entry.c, which also
+ * says how it reads in `cordon log`.
+ */
+#pragma once
+
+#include "audit/event.h"
+#include "base/json.h"
+
+enum entry_kind {
+	ENTRY_START,
+	ENTRY_COMMAND,
+	ENTRY_EXIT,
+	ENTRY_LOOKUP,
+	ENTRY_CONNECT,
+	ENTRY_REQUEST,
+	ENTRY_DATAGRAM,
+	ENTRY_INBOUND,
+	ENTRY_CLOSE,
+	ENTRY_RESPONSE,
+	ENTRY_ALLOW,
+	ENTRY_EXPIRE,
+	ENTRY_COPY,
+	ENTRY_CHANGES,
+	ENTRY_QUARANTINE,
+	ENTRY_GAP,
+	ENTRY_END,
+	ENTRY_INCIDENT_CLOSED,
+	ENTRY_KIND_COUNT,
+};
+
+const char *entry_kind_name(enum entry_kind kind);
+MUST_USE int entry_kind_parse(const char *name, enum entry_kind *kind, struct err *err);
+
+/* An entry with no fields yet. Every setter leaves out what is zero, empty or NULL. */
+MUST_USE json_t *entry_new(enum entry_kind kind);
+void entry_set_text(json_t *entry, const char *key, const char *text);
+void entry_set_count(json_t *entry, const char *key, uint64_t count);
+MUST_USE json_t *entry_of_net(const struct net_event *event);
+
+bool entry_is(const json_t *entry, enum entry_kind kind);
+/* Nothing may follow it in its record. */
+bool entry_is_last(const json_t *entry);
+bool entry_is_refusal(const json_t *entry);
+/* How many events it stands for. */
+uint64_t entry_count(const json_t *entry);
+
+/* All but its kind and time, for people. Escaped, so one line that is fit for a terminal. */
+MUST_USE char *entry_describe(const json_t *entry);
+
+/* Times are microseconds since 1970, written as "2026-01-31T09:30:00.123456Z". */
+struct time_text {
+	char text[48];
+};
+
+uint64_t time_now_us(void);
+struct time_text time_format(uint64_t us);
+/* The same to the second. */
+struct time_text time_format_short(uint64_t us);
+/* Also takes a date alone, and no fraction or zone; always UTC. Yields 0 for anything else. */
+uint64_t time_parse(const char *text);
+uint64_t entry_time(const json_t *entry);

@@ -1,0 +1,20 @@
+/* What a monitor needs in order to keep its sandbox's record. Made by the launcher. */
+#pragma once
+
+#include "audit/seal.h"
+#include "base/codec.h"
+#include "policy/policy.h"
+
+struct record_plan {
+	char *dir, *id;
+	struct record_key key;
+	char *tier, *policy_digest;
+	enum record_forward forward;
+	enum incident_action on_incident;
+	struct strv notifier, notifier_env;
+};
+
+void record_plan_free(struct record_plan *plan);
+void record_plan_put(struct buf *out, const struct record_plan *plan);
+/* Fills a zeroed `plan`, which needs freeing even if the reader fails. */
+void record_plan_read(struct reader *reader, struct record_plan *plan);

@@ -1,0 +1,26 @@
+/* Appending to one record. Once it is open, this needs only its descriptors. */
+#pragma once
+
+#include "audit/forward.h"
+#include "audit/seal.h"
+
+struct record_writer {
+	char *id; /* NULL unless it is open */
+	int log_fd, mark_fd;
+	struct record_key key;
+	struct chain chain;
+	struct forwarder forwarder;
+	struct buf line;  /* the last one */
+	size_t unwritten; /* of `line`, which a full disk tore */
+	uint64_t lost;    /* entries, since the last that was written */
+	int lost_code;
+};
+
+/* Creates the record. The writer needs closing even on failure. */
+MUST_USE int record_writer_open(struct record_writer *writer, const char *dir, const char *id,
+				const struct record_key *key, enum record_forward forward,
+				struct err *err);
+/* After a failure, the next entry that can be written comes after one that counts the lost. */
+MUST_USE int record_writer_add(struct record_writer *writer, json_t *entry, struct err *err);
+/* Does nothing for a zeroed writer. */
+void record_writer_close(struct record_writer *writer);

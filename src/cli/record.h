@@ -1,0 +1,7 @@
+/* The commands that live in the helper cordon-record, as in cli/commands.h. */
+#pragma once
+
+#include "base/err.h"
+
+MUST_USE int record_command_log(char *const *args, struct err *err);
+MUST_USE int record_command_incidents(char *const *args, struct err *err);

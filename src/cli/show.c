@@ -1,0 +1,27 @@
+#include "cli/show.h"
+
+#include <stdio.h>
+
+#include "base/alloc.h"
+#include "base/text.h"
+
+void show(const char *format, ...)
+{
+	AUTO(buf_free) struct buf raw = { 0 };
+	va_list args;
+
+	va_start(args, format);
+	buf_vprintf(&raw, format, args);
+	va_end(args);
+
+	AUTO_FREE char *line = text_escape(buf_text(&raw));
+
+	puts(line);
+}
+
+void show_json(json_t *value)
+{
+	json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+	putchar('\n');
+	json_decref(value);
+}

@@ -1,0 +1,42 @@
+#include "client/record_summary.h"
+
+#include "audit/store.h"
+#include "base/alloc.h"
+#include "base/say.h"
+
+#define TARGETS_NAMED 6
+
+void record_summary_load(const char *id, struct refusals *refusals)
+{
+	AUTO_FREE char *dir = NULL;
+	struct err err;
+
+	if (store_dir(&dir, &err) == 0 && refusals_load(refusals, dir, id, &err) < 0 &&
+	    err.code != ENOENT)
+		say("%s", err.text);
+}
+
+void record_summary_say(const char *id, const struct refusals *refusals)
+{
+	AUTO(strv_free) struct strv options = { 0 };
+	AUTO(strv_free) struct strv others = { 0 };
+
+	if (refusals->total == 0)
+		return;
+	refusals_remedies(refusals, TARGETS_NAMED, &options, &others);
+
+	AUTO_FREE char *targets = refusals_text(refusals, TARGETS_NAMED);
+	AUTO_FREE char *line = strv_join(&options, " ");
+
+	say("refused %s; see `cordon log %s --denied`%s", targets, id,
+	    refusals->incident ? " and `cordon incidents`" : "");
+	for (size_t i = 0; i < others.len; i++)
+		say("if that was expected, %s", others.items[i]);
+	if (options.len)
+		say("if that was expected, add: %s", line);
+}
+
+json_t *record_summary_json(const struct refusals *refusals)
+{
+	return refusals->targets ? json_incref(refusals->targets) : json_array();
+}

@@ -1,0 +1,283 @@
+#include "monitor/record.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "audit/store.h"
+#include "base/alloc.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/path.h"
+#include "base/program.h"
+#include "base/text.h"
+#include "version.h"
+
+/* Of a command's words, and of its variables' names. Escaping can make them six times as long. */
+#define WORDS_MAX (48 * KIB)
+#define NOTICES_BURST 10
+#define NOTICES_INTERVAL_MS 60000
+#define QUARANTINES_BURST 1000
+#define QUARANTINES_INTERVAL_MS 1000
+
+static void raise_incident(struct record *record, const char *destination, const json_t *entry,
+			   bool written)
+{
+	if (record->plan->on_incident == ON_INCIDENT_STOP && !record->stop) {
+		AUTO_FREE char *what = entry_describe(entry);
+
+		record->stop = xasprintf("stopped by `on_incident: stop`: %s %s",
+					 json_get_text(entry, "event"), what);
+	}
+	if (record->plan->on_incident != ON_INCIDENT_NOTIFY || !written ||
+	    map_get(&record->incidents, destination) ||
+	    !allowance_take(&record->notices, NOTICES_BURST, NOTICES_INTERVAL_MS, clock_now_ms()))
+		return;
+	map_put(&record->incidents, destination, record);
+	send(record->notifier_fd, record->writer.line.data, record->writer.line.len,
+	     MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+int record_add(struct record *record, json_t *entry, struct err *err)
+{
+	const char *destination = json_get_text(entry, "incident");
+	int r = record_writer_add(&record->writer, entry, err);
+
+	if (*destination && record->plan)
+		raise_incident(record, destination, entry, r == 0);
+	return r;
+}
+
+static int write_folded(struct folder *folder, json_t *entry, struct err *err)
+{
+	return record_add(CONTAINER_OF(folder, struct record, folder), entry, err);
+}
+
+static void note(struct record *record, json_t *entry)
+{
+	struct err err;
+
+	(void)!record_add(record, entry, &err);
+}
+
+/* It works on after the sandbox has ended, until it has passed on all that it was told. */
+static int start_notifier(struct record *record, struct err *err)
+{
+	AUTO(launch_free)
+	struct launch launch = { .cwd = "/", .own_session = true, .outlives = true };
+	AUTO_FREE char *errors_path = path_join(record->plan->dir, "notifier.log");
+	AUTO_CLOSE int errors_fd =
+		open(errors_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+	AUTO_CLOSE int theirs = -1;
+	struct child child;
+	char *program;
+
+	if (errors_fd < 0 || socket_pair(SOCK_SEQPACKET, &record->notifier_fd, &theirs) < 0)
+		return err_sys(err, "cannot prepare the notifier");
+	if (program_helper("cordon-record", &program, err) < 0)
+		return err_result(err);
+	strv_take(&launch.argv, program);
+	strv_add(&launch.argv, "notify");
+	strv_extend(&launch.argv, &record->plan->notifier);
+	strv_extend(&launch.env, &record->plan->notifier_env);
+	launch_pass_fd(&launch, theirs, STDIN_FILENO);
+	launch_pass_fd(&launch, errors_fd, STDERR_FILENO);
+	if (child_start(&launch, NULL, &child, err) < 0)
+		return err_result(err);
+	fd_close(&child.pidfd);
+	return 0;
+}
+
+static int write_start(struct record *record, const struct sandbox_plan *plan, struct err *err)
+{
+	AUTO_JSON json_t *entry = entry_new(ENTRY_START);
+	struct utsname host;
+
+	CHECK(uname(&host) == 0);
+	entry_set_text(entry, "tier", plan->record.tier);
+	entry_set_text(entry, "boundary", boundary_name(plan->engine.boundary));
+	entry_set_text(entry, "engine", plan->engine.engine);
+	entry_set_text(entry, "engine_version", plan->engine.version);
+	entry_set_text(entry, "kernel", plan->engine.kernel);
+	entry_set_text(entry, "host_kernel", host.release);
+	entry_set_text(entry, "cordon_version", CORDON_VERSION);
+	entry_set_text(entry, "policy_digest", plan->record.policy_digest);
+	entry_set_text(entry, "workspace", plan->view.workspace);
+	entry_set_count(entry, "lifetime_ms", plan->lifetime_ms);
+	json_object_set_new(entry, "uid", json_integer(getuid()));
+	return record_add(record, entry, err);
+}
+
+static void release(struct record *record)
+{
+	record_writer_close(&record->writer);
+	folder_free(&record->folder);
+	map_clear(&record->incidents, NULL);
+	fd_close(&record->notifier_fd);
+	free(record->stop);
+	*record = (struct record){ 0 };
+}
+
+int record_open(struct record *record, const struct sandbox_plan *plan, struct err *err)
+{
+	const struct record_plan *own = &plan->record;
+
+	*record = (struct record){ .plan = own, .folder.write = write_folded, .notifier_fd = -1 };
+	/* A limit on file sizes must refuse a crossing, not end the monitor. */
+	signal(SIGXFSZ, SIG_IGN);
+	if ((own->on_incident != ON_INCIDENT_NOTIFY || start_notifier(record, err) == 0) &&
+	    record_writer_open(&record->writer, own->dir, own->id, &own->key, own->forward, err) ==
+		    0) {
+		if (write_start(record, plan, err) == 0)
+			return 0;
+		/* Nothing has crossed, and half a line would look like tampering. */
+		store_remove(own->dir, own->id);
+	}
+	release(record);
+	return err_result(err);
+}
+
+static json_t *quarantine_new(const char *path)
+{
+	json_t *entry = entry_new(ENTRY_QUARANTINE);
+
+	entry_set_text(entry, "verdict", "refused");
+	entry_set_text(entry, "cause", "sensitive");
+	entry_set_text(entry, "path", path);
+	entry_set_text(entry, "incident", "sensitive paths");
+	return entry;
+}
+
+static void write_counts(struct record *record)
+{
+	folder_flush(&record->folder);
+	if (record->quarantines_owed == 0)
+		return;
+
+	AUTO_JSON json_t *entry = quarantine_new("*");
+
+	entry_set_count(entry, "count", record->quarantines_owed);
+	record->quarantines_owed = 0;
+	note(record, entry);
+}
+
+static void set_outcome(json_t *entry, const struct outcome *outcome)
+{
+	entry_set_text(entry, "reason", reason_name(outcome->reason));
+	json_object_set_new(entry, "exit_code", json_integer(outcome->exit_code));
+	entry_set_count(entry, "signal", outcome->signal);
+	entry_set_text(entry, "message", outcome->message);
+}
+
+void record_close(struct record *record, const struct outcome *outcome)
+{
+	if (!record->plan)
+		return;
+
+	AUTO_JSON json_t *entry = entry_new(ENTRY_END);
+
+	write_counts(record);
+	set_outcome(entry, outcome);
+	entry_set_count(entry, "unforwarded", record->writer.forwarder.dropped);
+	note(record, entry);
+	release(record);
+}
+
+/* Sets `key` to the words up to any of `stops`, and `cut_key` to how much did not fit. */
+static void set_words(json_t *entry, const char *key, const char *cut_key, const struct strv *words,
+		      const char *stops)
+{
+	AUTO(strv_free) struct strv kept = { 0 };
+	size_t room = WORDS_MAX, cut = 0;
+
+	for (size_t i = 0; i < words->len; i++) {
+		size_t len = strcspn(words->items[i], stops), fits = MIN(len, room);
+
+		if (room > 0)
+			strv_take(&kept, xstrndup(words->items[i], fits));
+		cut += room > 0 ? len - fits : len + 1;
+		room -= MIN(len + 1, room);
+	}
+	json_object_set_new(entry, key, json_of_strv(&kept));
+	entry_set_count(entry, cut_key, cut);
+}
+
+int record_command(struct record *record, uint64_t number, const struct command *command,
+		   struct err *err)
+{
+	AUTO_JSON json_t *entry = entry_new(ENTRY_COMMAND);
+
+	entry_set_count(entry, "command", number);
+	set_words(entry, "argv", "argv_cut", &command->argv, "");
+	entry_set_text(entry, "cwd", command->cwd);
+	set_words(entry, "env", "env_cut", &command->env, "=");
+	return record_add(record, entry, err);
+}
+
+void record_exit(struct record *record, uint64_t number, const struct outcome *outcome)
+{
+	AUTO_JSON json_t *entry = entry_new(ENTRY_EXIT);
+
+	write_counts(record);
+	entry_set_count(entry, "command", number);
+	set_outcome(entry, outcome);
+	note(record, entry);
+}
+
+int record_net(struct record *record, const struct net_event *event, struct err *err)
+{
+	if (!record->plan)
+		return err_set(err, EBADF, "the record is not open");
+	return folder_add(&record->folder, event, clock_now_ms(), err);
+}
+
+int record_allow(struct record *record, const char *rule, uint64_t for_ms, struct err *err)
+{
+	AUTO_JSON json_t *entry = entry_new(ENTRY_ALLOW);
+
+	entry_set_text(entry, "rule", rule);
+	if (for_ms)
+		entry_set_text(entry, "until",
+			       time_format_short(time_now_us() + for_ms * 1000).text);
+	return record_add(record, entry, err);
+}
+
+void record_expire(struct record *record, const char *rule)
+{
+	AUTO_JSON json_t *entry = entry_new(ENTRY_EXPIRE);
+
+	entry_set_text(entry, "rule", rule);
+	note(record, entry);
+}
+
+int record_copy(struct record *record, bool inward, const char *path, struct err *err)
+{
+	AUTO_JSON json_t *entry = entry_new(ENTRY_COPY);
+
+	entry_set_text(entry, "direction", inward ? "in" : "out");
+	entry_set_text(entry, "path", path);
+	return record_add(record, entry, err);
+}
+
+void record_changes(struct record *record, uint64_t paths, uint64_t repositories)
+{
+	AUTO_JSON json_t *entry = entry_new(ENTRY_CHANGES);
+
+	json_object_set_new(entry, "paths", json_integer((json_int_t)paths));
+	entry_set_count(entry, "repositories", repositories);
+	note(record, entry);
+}
+
+void record_quarantine(struct record *record, const char *path, const char *moved_to)
+{
+	AUTO_JSON json_t *entry = quarantine_new(path);
+
+	entry_set_text(entry, "moved_to", moved_to);
+	if (allowance_take(&record->quarantines, QUARANTINES_BURST, QUARANTINES_INTERVAL_MS,
+			   clock_now_ms()))
+		note(record, entry);
+	else
+		record->quarantines_owed++;
+}
