@@ -1,0 +1,38 @@
+/* What a gateway reports: one encoding, one printable line, and an option that is safe to paste. */
+#include "audit/fold.h"
+#include "audit/refusals.h"
+#include "audit/seal.h"
+#include "base/alloc.h"
+#include "base/text.h"
+#include "fuzz.h"
+
+static int check_entry(struct folder *folder, json_t *entry, struct err *err)
+{
+	AUTO_FREE char *text = entry_describe(entry);
+	AUTO_FREE char *escaped = text_escape(text);
+	AUTO_FREE char *option = refusal_option(entry);
+	AUTO(buf_free) struct buf line = { 0 };
+
+	CHECK(text_equal(text, escaped));
+	CHECK(!option || (!strpbrk(option, "$`\\\";&|<>()*?!~#\n") &&
+			  strchr(option, ' ') == strrchr(option, ' ')));
+	line_seal(&line, &(struct chain){ 0 }, &(struct record_key){ 0 }, "a", 0, entry);
+	for (size_t i = 0; i < line.len; i++)
+		CHECK(line.data[i] >= ' ' && line.data[i] <= '~');
+	return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
+{
+	AUTO(folder_free) struct folder folder = { .write = check_entry };
+	AUTO(buf_free) struct buf again = { 0 };
+	struct net_event event;
+	struct err err;
+
+	if (net_event_parse(span_of(data, len), &event, &err) < 0)
+		return 0;
+	net_event_put(&again, &event);
+	CHECK(len <= NET_EVENT_MAX && span_equal(buf_span(&again), span_of(data, len)));
+	CHECK(folder_add(&folder, &event, 0, &err) == 0);
+	return 0;
+}
