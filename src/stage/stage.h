@@ -25,8 +25,8 @@ struct stage {
 void stage_send_report(struct stage *stage, const struct stage_report *report);
 PRINTF(2, 3) void stage_notice(struct stage *stage, const char *format, ...);
 void stage_refuse(struct stage *stage, const char *path, const char *why);
-/* For the log's await_room. */
-void stage_await_room(void *stage);
+/* For the log's await_room, with the stage as its context. */
+void stage_await_room(void *context);
 
 /* ledger.c: the set, held against the host's tree. */
 

@@ -31,7 +31,18 @@ def test_a_run_that_changes_nothing_leaves_nothing(box):
 
 
 def test_the_tree_inside_survives_from_and_apply(box):
-    for name in "script dated edited old/deep/f old/g gone/f swap/f one/1 two/2 file".split():
+    for name in [
+        "script",
+        "dated",
+        "edited",
+        "old/deep/f",
+        "old/g",
+        "gone/f",
+        "swap/f",
+        "one/1",
+        "two/2",
+        "file",
+    ]:
         box.write(name, name)
     before = box.host(LISTING).out
     first = box.sh(
