@@ -3,8 +3,6 @@
 void record_plan_free(struct record_plan *plan)
 {
 	free(plan->dir);
-	free(plan->id);
-	free(plan->tier);
 	free(plan->policy_digest);
 	strv_free(&plan->notifier);
 	strv_free(&plan->notifier_env);
@@ -14,9 +12,7 @@ void record_plan_free(struct record_plan *plan)
 void record_plan_put(struct buf *out, const struct record_plan *plan)
 {
 	put_string(out, plan->dir);
-	put_string(out, plan->id);
 	buf_add(out, &plan->key, sizeof(plan->key));
-	put_string(out, plan->tier);
 	put_string(out, plan->policy_digest);
 	put_u8(out, (uint8_t)plan->forward);
 	put_u8(out, (uint8_t)plan->on_incident);
@@ -27,9 +23,7 @@ void record_plan_put(struct buf *out, const struct record_plan *plan)
 void record_plan_read(struct reader *reader, struct record_plan *plan)
 {
 	plan->dir = read_string(reader);
-	plan->id = read_string(reader);
 	read_into(reader, &plan->key, sizeof(plan->key));
-	plan->tier = read_string(reader);
 	plan->policy_digest = read_string(reader);
 	plan->forward = read_enum(reader, FORWARD_JOURNALD + 1);
 	plan->on_incident = read_enum(reader, ON_INCIDENT_NOTIFY + 1);

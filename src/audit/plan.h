@@ -6,9 +6,9 @@
 #include "policy/policy.h"
 
 struct record_plan {
-	char *dir, *id;
+	char *dir;
 	struct record_key key;
-	char *tier, *policy_digest;
+	char *policy_digest;
 	enum record_forward forward;
 	enum incident_action on_incident;
 	struct strv notifier, notifier_env;

@@ -109,11 +109,12 @@ void refusals_add(struct refusals *refusals, const json_t *entry)
 	entry_set_count(target, "count", json_get_count(target, "count") + entry_count(entry));
 }
 
-int refusals_load(struct refusals *refusals, const char *dir, const char *id, struct err *err)
+int refusals_load(struct refusals *refusals, const char *dir, const char *id, uint64_t offset,
+		  struct err *err)
 {
 	AUTO(record_reader_close) struct record_reader reader = { 0 };
 	AUTO(record_line_free) struct record_line line = { 0 };
-	int r = record_reader_open(&reader, dir, id, 0, err);
+	int r = record_reader_open(&reader, dir, id, offset, err);
 
 	while (r >= 0 && (r = record_reader_find(&reader, "\"refused\"", &line, err)) > 0)
 		refusals_add(refusals, line.entry);

@@ -21,9 +21,9 @@ struct refusals {
 void refusals_free(struct refusals *refusals);
 /* Ignores an entry that is no refusal. */
 void refusals_add(struct refusals *refusals, const json_t *entry);
-/* Those of one record. */
+/* Those of one record, from the line at `offset` on. */
 MUST_USE int refusals_load(struct refusals *refusals, const char *dir, const char *id,
-			   struct err *err);
+			   uint64_t offset, struct err *err);
 
 /* "a.example (3 times), b.example:22 and 40 more", naming up to `limit`. Unescaped. */
 MUST_USE char *refusals_text(const struct refusals *refusals, size_t limit);

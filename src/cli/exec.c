@@ -9,6 +9,7 @@
 #include "cli/options.h"
 #include "cli/result.h"
 #include "client/invocation.h"
+#include "client/record_summary.h"
 #include "client/session.h"
 #include "view/account.h"
 
@@ -19,6 +20,7 @@ struct exec {
 
 	struct handle handle;
 	struct command command;
+	uint64_t record_place;
 	struct result result;
 };
 
@@ -96,6 +98,7 @@ static int describe(struct exec *exec, struct err *err)
 
 	AUTO_FREE char *cwd = choose_cwd(exec->cwd, exec->handle.info.workspace);
 
+	exec->record_place = record_summary_place(exec->handle.info.id);
 	invocation_describe(&argv, cwd, command);
 	return invocation_add_variables(&exec->env, &command->env, err);
 }
@@ -121,5 +124,7 @@ int command_exec(char *const *args, struct err *err)
 	result_take_info(result, &exec.handle.info);
 	if (*result->outcome.message)
 		say("%s", result->outcome.message);
+	if (exec.record_place)
+		result_report_refusals(result, exec.record_place, false);
 	return result_finish(result, err);
 }

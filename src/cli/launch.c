@@ -5,6 +5,7 @@
 #include "base/say.h"
 #include "cli/policy_flags.h"
 #include "client/invocation.h"
+#include "client/record_prune.h"
 
 #define ID_BYTES 6
 
@@ -31,7 +32,7 @@ static int parse(struct launcher *launcher, struct command_spec spec, char *cons
 		{ "user", "USER", "NAME, UID or UID:GID; default: you", .value = &request->user },
 		{ "result", "FILE", "write what ran and how it ended, as JSON",
 		  .value = &launcher->result_path },
-		{ "quiet", NULL, "no progress and no summary of changes", .flag = &request->quiet },
+		{ "quiet", NULL, "no progress and no summaries", .flag = &request->quiet },
 	};
 
 	spec.options = options;
@@ -102,6 +103,10 @@ int launcher_main(struct launcher *launcher, const struct command_spec *spec, ch
 	result->info.id = result->info.id ?: xstrdup(launcher->id);
 	if (*result->outcome.message)
 		say("%s", result->outcome.message);
+	if (spec->takes_command && launcher->plan.record.dir)
+		result_report_refusals(result, 0, launcher->request.quiet);
+	if (launcher->plan.record.dir)
+		record_prune_if_due();
 	if (spec->takes_command && launcher->plan.stage.sets_dir)
 		result_report_changes(result, launcher->request.quiet);
 	return result_finish(result, err);

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/say.h"
 #include "changes/set.h"
+#include "client/record_summary.h"
 
 #define RESULT_VERSION 1
 
@@ -23,6 +24,7 @@ void result_free(struct result *result)
 	if (result->start_ms)
 		fd_close(&result->fd);
 	sandbox_info_free(&result->info);
+	refusals_free(&result->refusals);
 }
 
 void result_refuse(struct result *result, const struct err *err)
@@ -62,6 +64,13 @@ void result_report_changes(struct result *result, bool quiet)
 	    summary->pending ? "; next: cordon diff, apply or discard" : "");
 }
 
+void result_report_refusals(struct result *result, uint64_t place, bool quiet)
+{
+	record_summary_load(result->info.id, place, &result->refusals);
+	if (!quiet)
+		record_summary_say(result->info.id, &result->refusals);
+}
+
 static json_t *describe_changes(const struct set_summary *summary)
 {
 	return json_pack("{sI sI sI sI sb sb}", "changed", (json_int_t)summary->changed,
@@ -97,6 +106,7 @@ int result_write(const struct result *result, int fd, struct err *err)
 			    json_integer((json_int_t)(clock_now_ms() - result->start_ms)));
 	json_object_set_new(object, "changes",
 			    result->staged ? describe_changes(&result->summary) : json_null());
+	json_object_set_new(object, "refused", record_summary_json(&result->refusals));
 	return json_write_line(fd, object, err) < 0 ? err_wrap(err, "--result") : 0;
 }
 

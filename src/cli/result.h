@@ -2,6 +2,7 @@
 #pragma once
 
 #include "apply/summary.h"
+#include "audit/refusals.h"
 #include "cli/json.h"
 #include "monitor/info.h"
 #include "monitor/outcome.h"
@@ -14,6 +15,7 @@ struct result {
 	struct outcome outcome;
 	bool staged; /* there is a set, which `summary` describes */
 	struct set_summary summary;
+	struct refusals refusals;
 };
 
 /* `path` may be NULL. It is emptied at once, so that an earlier result cannot pass for this one. */
@@ -25,6 +27,8 @@ void result_refuse(struct result *result, const struct err *err);
 void result_take_info(struct result *result, struct sandbox_info *info);
 /* For a sandbox that has ended: sums up its set, and says so unless `quiet` and all is well. */
 void result_report_changes(struct result *result, bool quiet);
+/* Sums up what its record has of refusals from `place` on, and says so unless `quiet`. */
+void result_report_refusals(struct result *result, uint64_t place, bool quiet);
 
 void result_describe_sandbox(json_t *object, const struct sandbox_info *info, const char *tier);
 MUST_USE int result_write(const struct result *result, int fd, struct err *err);

@@ -22,6 +22,7 @@ static int stop(const char *typed, bool json, bool quiet, struct err *err)
 	result.info.id = result.info.id ?: xstrdup(id);
 	if (result.outcome.exit_code == EXIT_CORDON_FAILED)
 		say("%s: %s", id, result.outcome.message);
+	result_report_refusals(&result, 0, quiet || json);
 	result_report_changes(&result, quiet || json);
 	if (json && result_write(&result, STDOUT_FILENO, err) < 0)
 		return err_result(err);
@@ -35,7 +36,7 @@ int command_stop(char *const *args, struct err *err)
 	const struct option_spec options[] = {
 		{ "all", NULL, "every sandbox of yours", .flag = &all },
 		{ "json", NULL, "one JSON object a line, as in --result", .flag = &json },
-		{ "quiet", NULL, "no summary of changes", .flag = &quiet },
+		{ "quiet", NULL, "no summary of refusals or changes", .flag = &quiet },
 	};
 	const struct command_spec spec = {
 		.name = "stop",

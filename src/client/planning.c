@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/say.h"
+#include "client/record_plan.h"
 #include "view/plan.h"
 
 static int plan_stage(const struct sandbox_request *request, const struct policy *policy,
@@ -61,6 +62,8 @@ int plan_sandbox(const struct sandbox_request *request, const struct policy *pol
 	plan->setup.stage = stage || request->from;
 	plan->discard = !stage;
 	if (plan->setup.stage && plan_stage(request, policy, id, plan, err) < 0)
+		return err_result(err);
+	if (record_plan_make(policy, id, &plan->record, err) < 0)
 		return err_result(err);
 	for (size_t i = 0; !request->quiet && i < notices.len; i++)
 		say("%s", notices.items[i]);

@@ -57,8 +57,6 @@ static int plan_notifier(const struct policy *policy, struct record_plan *plan, 
 int record_plan_make(const struct policy *policy, const char *id, struct record_plan *plan,
 		     struct err *err)
 {
-	plan->id = xstrdup(id);
-	plan->tier = xstrdup(tier_name(policy->tier));
 	plan->policy_digest = policy_digest(policy);
 	plan->forward = policy->record_forward;
 	plan->on_incident = policy->on_incident.action;

@@ -1,17 +1,29 @@
 #include "client/record_summary.h"
 
+#include <sys/stat.h>
+
 #include "audit/store.h"
 #include "base/alloc.h"
 #include "base/say.h"
 
 #define TARGETS_NAMED 6
 
-void record_summary_load(const char *id, struct refusals *refusals)
+uint64_t record_summary_place(const char *id)
+{
+	AUTO_FREE char *dir = NULL;
+	struct err err;
+	AUTO_FREE char *path = store_dir(&dir, &err) == 0 ? store_log_path(dir, id) : NULL;
+	struct stat st;
+
+	return path && stat(path, &st) == 0 ? (uint64_t)st.st_size : 0;
+}
+
+void record_summary_load(const char *id, uint64_t place, struct refusals *refusals)
 {
 	AUTO_FREE char *dir = NULL;
 	struct err err;
 
-	if (store_dir(&dir, &err) == 0 && refusals_load(refusals, dir, id, &err) < 0 &&
+	if (store_dir(&dir, &err) == 0 && refusals_load(refusals, dir, id, place, &err) < 0 &&
 	    err.code != ENOENT)
 		say("%s", err.text);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/say.h"
 #include "base/units.h"
 #include "monitor/sandbox.h"
 
@@ -50,12 +51,18 @@ static bool is_owners(const struct sandbox *sandbox, const struct exec *exec)
 	return exec->client && exec->client == sandbox->owner;
 }
 
+static uint64_t number_of(const struct exec *exec)
+{
+	return (exec->id - STREAM_FIRST_COMMAND) / STREAMS_EACH + 1;
+}
+
 void exec_on_exit(struct sandbox *sandbox, struct exec *exec, const struct guest_message *exited)
 {
 	exec->live = false;
 	if (!exec->ending)
 		outcome_of_exit(&exec->outcome, exited, exec->command.argv.items[0],
 				exec->command.cwd);
+	record_exit(&sandbox->record, number_of(exec), &exec->outcome);
 	/* One that is under way may have passed some of its files already. */
 	exec->flush = sandbox->flushes_done + (sandbox->flush == FLUSH_BUSY ? 2 : 1);
 	sandbox->flushes_wanted = exec->flush;
@@ -87,10 +94,27 @@ void exec_detach(struct exec *exec)
 		stream_abandon(&exec->streams[i]);
 }
 
+static void refuse(struct sandbox *sandbox, struct exec *exec, const struct err *err)
+{
+	struct outcome outcome = { 0 };
+
+	outcome_set(&outcome, REASON_REFUSED, EXIT_CORDON_FAILED, "the command was not started: %s",
+		    err->text);
+	if (is_owners(sandbox, exec))
+		sandbox_stop(sandbox, outcome.reason, outcome.exit_code, SIGKILL, outcome.message);
+	exec_end(sandbox, exec, &outcome, SIGKILL);
+}
+
 static void send_off(struct sandbox *sandbox, struct exec *exec, uint64_t now_ms)
 {
+	struct err err;
+
 	if (sandbox->execs_sent == SENT_MAX) {
 		sandbox_fail(sandbox, "a sandbox runs at most %u commands", SENT_MAX);
+		return;
+	}
+	if (record_command(&sandbox->record, sandbox->execs_sent + 1, &exec->command, &err) < 0) {
+		refuse(sandbox, exec, &err);
 		return;
 	}
 	exec->id = (uint32_t)(STREAM_FIRST_COMMAND + STREAMS_EACH * sandbox->execs_sent++);
@@ -164,6 +188,14 @@ uint64_t execs_advance(struct sandbox *sandbox, uint64_t now_ms)
 			exec_free(sandbox, exec);
 	}
 	return next_ms;
+}
+
+void execs_record_end(struct sandbox *sandbox)
+{
+	for (struct exec *exec = LIST_FIRST(&sandbox->execs); exec; exec = LIST_NEXT(exec, link))
+		if (exec->live)
+			record_exit(&sandbox->record, number_of(exec),
+				    exec->ending ? &exec->outcome : &sandbox->outcome);
 }
 
 bool execs_are_live(const struct sandbox *sandbox)

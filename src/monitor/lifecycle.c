@@ -113,6 +113,7 @@ void sandbox_on_stage_report(struct sandbox *sandbox, const struct stage_report 
 	case STAGE_FLUSHED:
 		sandbox->flush = sandbox->flush == FLUSH_FINAL ? FLUSH_DONE : FLUSH_IDLE;
 		sandbox->flushes_done++;
+		record_changes(&sandbox->record, report->paths, report->bundles);
 		sandbox->stage_stalled = false;
 		break;
 	case STAGE_NOTICE:
@@ -229,6 +230,9 @@ void sandbox_advance(struct sandbox *sandbox)
 		notice_losses(sandbox);
 	if (sandbox->phase == PHASE_ENDED)
 		return;
+	if (sandbox->record.stop)
+		sandbox_stop(sandbox, REASON_STOPPED, EXIT_SIGNAL_BASE + SIGKILL, SIGKILL,
+			     sandbox->record.stop);
 	keep_deadline(sandbox, now_ms);
 	mind_stalls(sandbox, now_ms);
 	if (due(&sandbox->schedule.clock_ms, now_ms)) {

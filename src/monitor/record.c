@@ -90,13 +90,32 @@ static int start_notifier(struct record *record, struct err *err)
 	return 0;
 }
 
+/* Sets `key` to the words up to any of `stops`, and `cut_key` to how much did not fit. */
+static void set_words(json_t *entry, const char *key, const char *cut_key, const struct strv *words,
+		      const char *stops)
+{
+	AUTO(strv_free) struct strv kept = { 0 };
+	size_t room = WORDS_MAX, cut = 0;
+
+	for (size_t i = 0; i < words->len; i++) {
+		size_t len = strcspn(words->items[i], stops), fits = MIN(len, room);
+
+		if (room > 0)
+			strv_take(&kept, xstrndup(words->items[i], fits));
+		cut += room > 0 ? len - fits : len + 1;
+		room -= MIN(len + 1, room);
+	}
+	json_object_set_new(entry, key, json_of_strv(&kept));
+	entry_set_count(entry, cut_key, cut);
+}
+
 static int write_start(struct record *record, const struct sandbox_plan *plan, struct err *err)
 {
 	AUTO_JSON json_t *entry = entry_new(ENTRY_START);
 	struct utsname host;
 
 	CHECK(uname(&host) == 0);
-	entry_set_text(entry, "tier", plan->record.tier);
+	entry_set_text(entry, "tier", tier_name(plan->tier));
 	entry_set_text(entry, "boundary", boundary_name(plan->engine.boundary));
 	entry_set_text(entry, "engine", plan->engine.engine);
 	entry_set_text(entry, "engine_version", plan->engine.version);
@@ -105,6 +124,8 @@ static int write_start(struct record *record, const struct sandbox_plan *plan, s
 	entry_set_text(entry, "cordon_version", CORDON_VERSION);
 	entry_set_text(entry, "policy_digest", plan->record.policy_digest);
 	entry_set_text(entry, "workspace", plan->view.workspace);
+	entry_set_text(entry, "from", plan->stage.from);
+	set_words(entry, "env", "env_cut", &plan->setup.env, "=");
 	entry_set_count(entry, "lifetime_ms", plan->lifetime_ms);
 	json_object_set_new(entry, "uid", json_integer(getuid()));
 	return record_add(record, entry, err);
@@ -128,12 +149,12 @@ int record_open(struct record *record, const struct sandbox_plan *plan, struct e
 	/* A limit on file sizes must refuse a crossing, not end the monitor. */
 	signal(SIGXFSZ, SIG_IGN);
 	if ((own->on_incident != ON_INCIDENT_NOTIFY || start_notifier(record, err) == 0) &&
-	    record_writer_open(&record->writer, own->dir, own->id, &own->key, own->forward, err) ==
+	    record_writer_open(&record->writer, own->dir, plan->id, &own->key, own->forward, err) ==
 		    0) {
 		if (write_start(record, plan, err) == 0)
 			return 0;
 		/* Nothing has crossed, and half a line would look like tampering. */
-		store_remove(own->dir, own->id);
+		store_remove(own->dir, plan->id);
 	}
 	release(record);
 	return err_result(err);
@@ -185,31 +206,21 @@ void record_close(struct record *record, const struct outcome *outcome)
 	release(record);
 }
 
-/* Sets `key` to the words up to any of `stops`, and `cut_key` to how much did not fit. */
-static void set_words(json_t *entry, const char *key, const char *cut_key, const struct strv *words,
-		      const char *stops)
-{
-	AUTO(strv_free) struct strv kept = { 0 };
-	size_t room = WORDS_MAX, cut = 0;
-
-	for (size_t i = 0; i < words->len; i++) {
-		size_t len = strcspn(words->items[i], stops), fits = MIN(len, room);
-
-		if (room > 0)
-			strv_take(&kept, xstrndup(words->items[i], fits));
-		cut += room > 0 ? len - fits : len + 1;
-		room -= MIN(len + 1, room);
-	}
-	json_object_set_new(entry, key, json_of_strv(&kept));
-	entry_set_count(entry, cut_key, cut);
-}
-
 int record_command(struct record *record, uint64_t number, const struct command *command,
 		   struct err *err)
 {
-	AUTO_JSON json_t *entry = entry_new(ENTRY_COMMAND);
+	bool copies = command->kind != COMMAND_PROGRAM;
+	AUTO_JSON json_t *entry = entry_new(copies ? ENTRY_COPY : ENTRY_COMMAND);
 
 	entry_set_count(entry, "command", number);
+	if (command->other_user)
+		json_object_set_new(entry, "uid", json_integer(command->uid));
+	if (copies) {
+		entry_set_text(entry, "direction", command->kind == COMMAND_COPY_IN ? "in" : "out");
+		entry_set_text(entry, "path", command->argv.items[0]);
+		entry_set_text(entry, "name", command->argv.items[1]);
+		return record_add(record, entry, err);
+	}
 	set_words(entry, "argv", "argv_cut", &command->argv, "");
 	entry_set_text(entry, "cwd", command->cwd);
 	set_words(entry, "env", "env_cut", &command->env, "=");
@@ -230,6 +241,9 @@ int record_net(struct record *record, const struct net_event *event, struct err 
 {
 	if (!record->plan)
 		return err_set(err, EBADF, "the record is not open");
+	if (record->stop && event->verdict == NET_ALLOWED && event->act != NET_CLOSE &&
+	    event->act != NET_RESPONSE)
+		return err_set(err, EPERM, "%s", record->stop);
 	return folder_add(&record->folder, event, clock_now_ms(), err);
 }
 
@@ -252,19 +266,12 @@ void record_expire(struct record *record, const char *rule)
 	note(record, entry);
 }
 
-int record_copy(struct record *record, bool inward, const char *path, struct err *err)
-{
-	AUTO_JSON json_t *entry = entry_new(ENTRY_COPY);
-
-	entry_set_text(entry, "direction", inward ? "in" : "out");
-	entry_set_text(entry, "path", path);
-	return record_add(record, entry, err);
-}
-
 void record_changes(struct record *record, uint64_t paths, uint64_t repositories)
 {
 	AUTO_JSON json_t *entry = entry_new(ENTRY_CHANGES);
 
+	if (paths == 0 && repositories == 0)
+		return;
 	json_object_set_new(entry, "paths", json_integer((json_int_t)paths));
 	entry_set_count(entry, "repositories", repositories);
 	note(record, entry);

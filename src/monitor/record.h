@@ -29,7 +29,7 @@ MUST_USE int record_open(struct record *record, const struct sandbox_plan *plan,
 /* Writes the last line. Does nothing for a zeroed record. */
 void record_close(struct record *record, const struct outcome *outcome);
 
-/* `number` counts a sandbox's commands from 1. Of its variables, only the names are kept. */
+/* Or a copy. `number` counts them from 1. Of its variables, only the names are kept. */
 MUST_USE int record_command(struct record *record, uint64_t number, const struct command *command,
 			    struct err *err);
 void record_exit(struct record *record, uint64_t number, const struct outcome *outcome);
@@ -41,8 +41,6 @@ MUST_USE int record_allow(struct record *record, const char *rule, uint64_t for_
 			  struct err *err);
 void record_expire(struct record *record, const char *rule);
 
-/* `cordon cp`, into the guest or out of it. `path` is the guest's. */
-MUST_USE int record_copy(struct record *record, bool inward, const char *path, struct err *err);
 /* After a flush: what the staged set holds by now. */
 void record_changes(struct record *record, uint64_t paths, uint64_t repositories);
 /* A sensitive path that a guest made in live mode. An incident. `moved_to` may be NULL. */

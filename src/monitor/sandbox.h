@@ -9,6 +9,7 @@
 #include "monitor/link.h"
 #include "monitor/outcome.h"
 #include "monitor/plan.h"
+#include "monitor/record.h"
 #include "wire/command.h"
 #include "wire/mux.h"
 
@@ -75,6 +76,7 @@ struct sandbox {
 	bool decided;  /* the outcome is set; only a stop or a failure replaces it */
 	bool stopping; /* the graces of a stop are running */
 	struct schedule schedule;
+	struct record record;
 
 	struct loop loop;
 	struct watch listener, timer, clock_step;
@@ -153,6 +155,8 @@ void exec_end(struct sandbox *sandbox, struct exec *exec, const struct outcome *
 void exec_detach(struct exec *exec);
 /* Yields when it next needs to be called, at the latest. */
 uint64_t execs_advance(struct sandbox *sandbox, uint64_t now_ms);
+/* For a sandbox that has ended: those that are live have ended with it. */
+void execs_record_end(struct sandbox *sandbox);
 bool execs_are_live(const struct sandbox *sandbox);
 bool execs_are_delivered(const struct sandbox *sandbox);
 

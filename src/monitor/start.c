@@ -132,7 +132,9 @@ int sandbox_start(struct sandbox *sandbox, struct err *err)
 	    (stage && start_stage(sandbox, &changes_fd, err) < 0) ||
 	    engine_find(sandbox->plan.engine.engine, &sandbox->engine, err) < 0 ||
 	    (!sandbox->engine->mounts_view && start_files(sandbox, &files_fd, err) < 0) ||
-	    start_machine(sandbox, err) < 0 || confine(&filter_monitor, NULL, 0, err) < 0)
+	    start_machine(sandbox, err) < 0 ||
+	    record_open(&sandbox->record, &sandbox->plan, err) < 0 ||
+	    confine(&filter_monitor, NULL, 0, err) < 0)
 		return err_result(err);
 	watch_input(sandbox, &sandbox->listener, sandbox->listener.fd, client_on_connection);
 	guest_send_setup(sandbox);
@@ -155,4 +157,6 @@ void sandbox_release(struct sandbox *sandbox)
 	machine_stop(&sandbox->machine);
 	helper_stop(&sandbox->files_helper);
 	mux_close(&sandbox->mux);
+	execs_record_end(sandbox);
+	record_close(&sandbox->record, &sandbox->outcome);
 }

@@ -36,6 +36,8 @@ static struct verification verify_as(struct span bytes)
 {
 	struct err err;
 
+	/* Rewriting it in place would make ext4 wait for the disk. */
+	unlink("a.jsonl");
 	assert_ok(file_write(AT_FDCWD, "a.jsonl", bytes, 0600, &err), err);
 	return verify("a");
 }
