@@ -95,11 +95,6 @@ static void add_certificate(struct buf *out, const X509 *certificate)
 	out->len += (size_t)i2d_X509(certificate, &into);
 }
 
-void authority_put(struct buf *out, const struct authority *authority)
-{
-	add_certificate(out, authority->certificate);
-}
-
 static int sign_leaf(const struct authority *authority, const struct destination *to,
 		     struct buf *out, struct err *err)
 {

@@ -11,8 +11,10 @@
 /* What it is started with. Its one argument names the authority. */
 enum {
 	BROKER_POLICY_FD = 3, /* a file with a network_policy, which says what may be signed */
-	BROKER_MONITOR_FD,    /* SOCK_SEQPACKET: it sends the authority's certificate, in DER */
-	BROKER_INSPECTOR_FD,  /* SOCK_SEQPACKET: requests. It ends when this closes */
+	BROKER_MONITOR_FD,   /* it writes two blobs and closes: its certificate as PEM; a Java store
+			      */
+	BROKER_INSPECTOR_FD, /* SOCK_SEQPACKET: requests. It ends when this closes */
+	BROKER_ROOTS_FD,     /* a PEM file of what else that store is to trust */
 };
 
 #define BROKER_PACKET_MAX (4 * KIB)

@@ -7,9 +7,10 @@
 #include "base/say.h"
 #include "broker/authority.h"
 #include "broker/broker.h"
+#include "broker/stores.h"
 #include "jail/confine.h"
 
-#define POLICY_MAX (64 * MIB)
+#define INPUT_MAX (64 * MIB)
 
 static const struct filter filter_broker = { .calls = { calls_held_sockets } };
 
@@ -17,7 +18,7 @@ static int load_policy(struct network_policy *policy, struct err *err)
 {
 	AUTO(buf_free) struct buf bytes = { 0 };
 
-	if (read_to_end(BROKER_POLICY_FD, POLICY_MAX, &bytes) < 0)
+	if (read_to_end(BROKER_POLICY_FD, INPUT_MAX, &bytes) < 0)
 		return err_set(err, EINVAL, "this is the broker of a sandbox; use `cordon run`");
 
 	struct reader reader = reader_of(buf_span(&bytes));
@@ -25,6 +26,26 @@ static int load_policy(struct network_policy *policy, struct err *err)
 	network_policy_read(&reader, policy);
 	if (!reader_done(&reader))
 		return err_set(err, EBADMSG, "cordon-broker does not match this Cordon");
+	return 0;
+}
+
+static int publish(const struct authority *authority, struct err *err)
+{
+	AUTO_CLOSE int monitor_fd = BROKER_MONITOR_FD;
+	AUTO(buf_free) struct buf own = { 0 };
+	AUTO(buf_free) struct buf all = { 0 };
+	AUTO(buf_free) struct buf java = { 0 };
+	AUTO(buf_free) struct buf out = { 0 };
+
+	if (read_to_end(BROKER_ROOTS_FD, INPUT_MAX, &all) < 0)
+		return err_sys(err, "cannot read the roots");
+	store_put_pem(&own, authority->certificate);
+	buf_add(&all, own.data, own.len);
+	store_put_java(&java, buf_span(&all));
+	put_blob(&out, buf_span(&own));
+	put_blob(&out, buf_span(&java));
+	if (write_all(monitor_fd, out.data, out.len) < 0)
+		return err_sys(err, "cannot reach the monitor");
 	return 0;
 }
 
@@ -39,11 +60,8 @@ static int run(const char *name, struct err *err)
 		return err_sys(err, "cannot protect the broker's memory");
 	OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
 	if (load_policy(&authority.policy, err) < 0 || authority_make(&authority, name, err) < 0 ||
-	    confine(&filter_broker, NULL, 0, err) < 0)
+	    confine(&filter_broker, NULL, 0, err) < 0 || publish(&authority, err) < 0)
 		return err_result(err);
-	authority_put(&out, &authority);
-	if (send_with_fds(BROKER_MONITOR_FD, buf_span(&out), NULL, 0) < 0)
-		return err_sys(err, "cannot reach the monitor");
 	for (ssize_t len; (len = read_some(BROKER_INSPECTOR_FD, request, sizeof(request))) > 0;) {
 		buf_clear(&out);
 		authority_answer(&authority, span_of(request, (size_t)len), &out);

@@ -3,7 +3,7 @@ broker_link = declare_dependency(
   dependencies: base,
 )
 authority = declare_dependency(
-  link_with: static_library('authority', 'authority.c', dependencies: libcrypto),
+  link_with: static_library('authority', 'authority.c', 'stores.c', dependencies: libcrypto),
   dependencies: [base, policy, libcrypto],
 )
 

@@ -5,6 +5,7 @@ client = declare_dependency(
     'choice.c',
     'examine.c',
     'handle.c',
+    'inspection_plan.c',
     'invocation.c',
     'planning.c',
     'policy_load.c',

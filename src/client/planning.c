@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "base/dirs.h"
 #include "base/say.h"
+#include "client/inspection_plan.h"
 #include "client/record_plan.h"
 #include "view/plan.h"
 
@@ -56,7 +57,8 @@ int plan_sandbox(const struct sandbox_request *request, const struct policy *pol
 	plan->disk = policy->disk;
 	plan->lifetime_ms = policy->lifetime_ms;
 	plan->setup.hostname = xasprintf("cordon-%s", id);
-	if (view_plan(&view, &plan->view, &plan->setup, &notices, err) < 0)
+	if (view_plan(&view, &plan->view, &plan->setup, &notices, err) < 0 ||
+	    plan_inspection(&policy->network, plan, err) < 0)
 		return err_result(err);
 	/* An earlier set reaches the guest by the same way that changes leave it. */
 	plan->setup.stage = stage || request->from;

@@ -9,6 +9,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "guest/ground.h"
+#include "guest/trust.h"
 
 /* Directories that lead to a mount in the home directory must be the user's, as the home is. */
 static int make_dirs(const struct guest_setup *setup, const char *path, struct err *err)
@@ -172,5 +173,5 @@ int furnish(const struct guest_setup *setup, struct layers *layers, struct err *
 			return err_result(err);
 	if (symlink("/proc/self/mounts", "/etc/mtab") < 0 && errno != EEXIST && errno != EROFS)
 		return err_sys(err, "cannot make /etc/mtab");
-	return 0;
+	return trust_install(&setup->trust, err);
 }

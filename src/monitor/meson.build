@@ -20,11 +20,12 @@ programs += {
       'exec.c',
       'guest.c',
       'helper.c',
+      'inspection.c',
       'lifecycle.c',
       'main.c',
       'record.c',
       'start.c',
     ),
-    [jail, monitor_link],
+    [audit_event, jail, monitor_link],
   ],
 }

@@ -12,6 +12,7 @@ void sandbox_plan_free(struct sandbox_plan *plan)
 	free(plan->runtime_dir);
 	record_plan_free(&plan->record);
 	view_free(&plan->view);
+	network_policy_free(&plan->network);
 	guest_setup_free(&plan->setup);
 	stage_plan_free(&plan->stage);
 	engine_plan_free(&plan->engine);
@@ -41,6 +42,7 @@ void sandbox_plan_put(struct buf *out, const struct sandbox_plan *plan)
 	put_le64(out, plan->lifetime_ms);
 	record_plan_put(out, &plan->record);
 	view_put(out, &plan->view);
+	network_policy_put(out, &plan->network);
 	guest_setup_put(out, &plan->setup);
 	if (plan->setup.stage)
 		stage_plan_put(out, &plan->stage);
@@ -60,6 +62,7 @@ int sandbox_plan_parse(struct span in, struct sandbox_plan *plan, struct err *er
 	plan->lifetime_ms = read_le64(&reader);
 	record_plan_read(&reader, &plan->record);
 	view_read(&reader, &plan->view);
+	network_policy_read(&reader, &plan->network);
 	guest_setup_read(&reader, &plan->setup);
 	if (plan->setup.stage)
 		stage_plan_read(&reader, &plan->stage);

@@ -7,6 +7,7 @@
 #include "audit/plan.h"
 #include "changes/stager.h"
 #include "engine/engine.h"
+#include "policy/network.h"
 #include "view/view.h"
 #include "wire/setup.h"
 
@@ -22,6 +23,7 @@ struct sandbox_plan {
 	struct stage_plan stage; /* only if setup.stage */
 	bool discard;            /* never flush, even if there is a stage to start from */
 	struct engine_plan engine;
+	struct network_policy network;
 };
 
 void sandbox_plan_free(struct sandbox_plan *plan);

@@ -2,6 +2,40 @@
 
 #include "base/alloc.h"
 
+static void trust_free(struct guest_trust *trust)
+{
+	buf_free(&trust->authority);
+	buf_free(&trust->bundle);
+	buf_free(&trust->java_store);
+	strv_free(&trust->bundle_paths);
+	strv_free(&trust->java_store_paths);
+}
+
+static void trust_put(struct buf *out, const struct guest_trust *trust)
+{
+	put_blob(out, buf_span(&trust->authority));
+	put_blob(out, buf_span(&trust->bundle));
+	put_blob(out, buf_span(&trust->java_store));
+	put_strv(out, &trust->bundle_paths);
+	put_strv(out, &trust->java_store_paths);
+}
+
+static void read_copy(struct reader *reader, struct buf *out)
+{
+	struct span bytes = read_blob(reader);
+
+	buf_add(out, bytes.data, bytes.len);
+}
+
+static void trust_read(struct reader *reader, struct guest_trust *trust)
+{
+	read_copy(reader, &trust->authority);
+	read_copy(reader, &trust->bundle);
+	read_copy(reader, &trust->java_store);
+	read_strv(reader, &trust->bundle_paths);
+	read_strv(reader, &trust->java_store_paths);
+}
+
 void guest_setup_free(struct guest_setup *setup)
 {
 	for (size_t i = 0; i < setup->mount_count; i++)
@@ -15,6 +49,7 @@ void guest_setup_free(struct guest_setup *setup)
 	free(setup->hostname);
 	free(setup->home);
 	strv_free(&setup->env);
+	trust_free(&setup->trust);
 	*setup = (struct guest_setup){ 0 };
 }
 
@@ -48,6 +83,7 @@ void guest_setup_put(struct buf *out, const struct guest_setup *setup)
 		put_string(out, setup->files[i].path);
 		put_string(out, setup->files[i].text);
 	}
+	trust_put(out, &setup->trust);
 }
 
 void guest_setup_read(struct reader *reader, struct guest_setup *setup)
@@ -70,4 +106,5 @@ void guest_setup_read(struct reader *reader, struct guest_setup *setup)
 		file->path = read_string(reader);
 		file->text = read_string(reader);
 	}
+	trust_read(reader, &setup->trust);
 }

@@ -35,6 +35,18 @@ struct guest_file {
 	char *text;
 };
 
+#define GUEST_TRUST_DIR "/etc/cordon-trust"
+#define GUEST_AUTHORITY GUEST_TRUST_DIR "/authority.pem"
+#define GUEST_BUNDLE GUEST_TRUST_DIR "/bundle.pem"
+#define GUEST_JAVA_STORE GUEST_TRUST_DIR "/cacerts"
+
+/* Empty unless a rule inspects. The launcher fills in the roots, and the monitor the rest. */
+struct guest_trust {
+	struct buf authority;                       /* the sandbox's own, as PEM */
+	struct buf bundle, java_store;              /* the host's roots, and that */
+	struct strv bundle_paths, java_store_paths; /* the stores that they take the place of */
+};
+
 struct guest_setup {
 	char *hostname;
 	uid_t uid; /* of commands, and of the home directory and the workspace */
@@ -46,6 +58,7 @@ struct guest_setup {
 	size_t mount_count;
 	struct guest_file *files;
 	size_t file_count;
+	struct guest_trust trust;
 };
 
 void guest_setup_free(struct guest_setup *setup);

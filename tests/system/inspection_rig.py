@@ -135,13 +135,15 @@ class Rig:
         self.link, link = packet_pair()
         self.reports, reports = socket.socketpair()
         asker, asked = packet_pair()
-        monitor, brokers = packet_pair()
+        monitor, brokers = socket.socketpair()
         signed = memory_file(encode_policy(signed or rules))
-        self.broker = start("cordon-broker", signed, brokers, asked)
+        self.broker = start("cordon-broker", signed, brokers, asked, memory_file(roots))
         self.inspector = start("cordon-inspector", link, reports, asker, memory_file(roots))
         self.ca = directory / "sandbox.pem"
-        with monitor:
-            self.ca.write_text(ssl.DER_cert_to_PEM_cert(monitor.recv(4096)))
+        self.java_store = directory / "cacerts"
+        with monitor, monitor.makefile("rb") as stream:
+            for path in (self.ca, self.java_store):
+                path.write_bytes(stream.read(int.from_bytes(stream.read(4), "little")))
 
         self.path = directory / "guest"
         self.listener = socket.create_server(str(self.path), family=socket.AF_UNIX, backlog=512)

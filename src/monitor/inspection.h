@@ -1,0 +1,30 @@
+/*
+ * The monitor's part in inspected rules: it starts the broker and the inspector, has the guest
+ * trust the broker's authority, and puts the inspector's reports on record.
+ */
+#pragma once
+
+#include "audit/event.h"
+#include "monitor/helper.h"
+#include "monitor/plan.h"
+
+/* Zeroed, it is not running. */
+struct inspection {
+	/* Set by the caller. Yields whether the event is on record. */
+	bool (*record)(struct inspection *inspection, const struct net_event *event);
+	struct child broker, inspector;
+	struct helper broker_helper, inspector_helper;
+	struct watch reports;
+	struct buf unread, answers;
+};
+
+/*
+ * Does nothing unless a rule inspects. Otherwise it adds the authority's files to the plan's setup,
+ * and sets `*link_fd` for the gateway (gateway/inspect/inspector.h).
+ */
+MUST_USE int inspection_start(struct inspection *inspection, struct loop *loop,
+			      struct sandbox_plan *plan, int *link_fd, struct err *err);
+/* Words for a helper that has ended by itself, or NULL. */
+MUST_USE char *inspection_failure(struct inspection *inspection);
+/* Records what has been reported, and kills both. */
+void inspection_stop(struct inspection *inspection);
