@@ -32,7 +32,7 @@ static bool record_unread(struct inspection *inspection)
 		    (event.act != NET_REQUEST && event.act != NET_RESPONSE))
 			return false;
 
-		bool recorded = inspection->record(inspection, &event);
+		bool recorded = record_net(inspection->record, &event, &err) == 0;
 
 		if (event.act == NET_REQUEST)
 			put_u8(&inspection->answers, recorded);
@@ -178,8 +178,8 @@ static int take_stores(struct inspection *inspection, int stores_fd, struct gues
 	return 0;
 }
 
-int inspection_start(struct inspection *inspection, struct loop *loop, struct sandbox_plan *plan,
-		     int *link_fd, struct err *err)
+int inspection_start(struct inspection *inspection, struct loop *loop, struct record *record,
+		     struct sandbox_plan *plan, int *link_fd, struct err *err)
 {
 	struct guest_trust *trust = &plan->setup.trust;
 	AUTO_CLOSE int stores_fd = -1;
@@ -187,6 +187,7 @@ int inspection_start(struct inspection *inspection, struct loop *loop, struct sa
 
 	if (!network_inspects(&plan->network))
 		return 0;
+	inspection->record = record;
 	/* The inspector gets the bundle before the authority joins it: no server may chain to that.
 	 */
 	if (start_broker(inspection, loop, plan, &stores_fd, &ask_fd, err) < 0 ||

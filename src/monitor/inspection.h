@@ -4,14 +4,12 @@
  */
 #pragma once
 
-#include "audit/event.h"
 #include "monitor/helper.h"
-#include "monitor/plan.h"
+#include "monitor/record.h"
 
 /* Zeroed, it is not running. */
 struct inspection {
-	/* Set by the caller. Yields whether the event is on record. */
-	bool (*record)(struct inspection *inspection, const struct net_event *event);
+	struct record *record;
 	struct child broker, inspector;
 	struct helper broker_helper, inspector_helper;
 	struct watch reports;
@@ -23,7 +21,8 @@ struct inspection {
  * and sets `*link_fd` for the gateway (gateway/inspect/inspector.h).
  */
 MUST_USE int inspection_start(struct inspection *inspection, struct loop *loop,
-			      struct sandbox_plan *plan, int *link_fd, struct err *err);
+			      struct record *record, struct sandbox_plan *plan, int *link_fd,
+			      struct err *err);
 /* Words for a helper that has ended by itself, or NULL. */
 MUST_USE char *inspection_failure(struct inspection *inspection);
 /* Records what has been reported, and kills both. */

@@ -139,6 +139,8 @@ static void notice_losses(struct sandbox *sandbox)
 	} else if (sandbox->files_helper.ended) {
 		ending = helper_describe(&sandbox->files_helper);
 		sandbox_fail(sandbox, "%s", ending);
+	} else if ((ending = inspection_failure(&sandbox->inspection))) {
+		sandbox_fail(sandbox, "%s", ending);
 	} else if (channel->code || machine->ended) {
 		if (helper_await(machine) && machine->ending.status != 0)
 			ending = helper_describe(machine);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "monitor/helper.h"
+#include "monitor/inspection.h"
 #include "monitor/link.h"
 #include "monitor/outcome.h"
 #include "monitor/plan.h"
@@ -77,6 +78,7 @@ struct sandbox {
 	bool stopping; /* the graces of a stop are running */
 	struct schedule schedule;
 	struct record record;
+	struct inspection inspection;
 
 	struct loop loop;
 	struct watch listener, timer, clock_step;

@@ -126,6 +126,7 @@ int sandbox_start(struct sandbox *sandbox, struct err *err)
 	bool stage = sandbox->plan.setup.stage;
 	AUTO_CLOSE int files_fd = -1;
 	AUTO_CLOSE int changes_fd = -1;
+	AUTO_CLOSE int inspector_fd = -1; /* the gateway's link to it */
 
 	sandbox_schedule(sandbox);
 	if (start_clocks(sandbox, err) < 0 ||
@@ -133,6 +134,8 @@ int sandbox_start(struct sandbox *sandbox, struct err *err)
 	    engine_find(sandbox->plan.engine.engine, &sandbox->engine, err) < 0 ||
 	    (!sandbox->engine->mounts_view && start_files(sandbox, &files_fd, err) < 0) ||
 	    start_machine(sandbox, err) < 0 ||
+	    inspection_start(&sandbox->inspection, &sandbox->loop, &sandbox->record, &sandbox->plan,
+			     &inspector_fd, err) < 0 ||
 	    record_open(&sandbox->record, &sandbox->plan, err) < 0 ||
 	    confine(&filter_monitor, NULL, 0, err) < 0)
 		return err_result(err);
@@ -156,6 +159,7 @@ void sandbox_release(struct sandbox *sandbox)
 	helper_stop(&sandbox->machine_helper);
 	machine_stop(&sandbox->machine);
 	helper_stop(&sandbox->files_helper);
+	inspection_stop(&sandbox->inspection);
 	mux_close(&sandbox->mux);
 	execs_record_end(sandbox);
 	record_close(&sandbox->record, &sandbox->outcome);
