@@ -19,7 +19,7 @@ enum {
 	STAGE_LOCK_FD, /* only held, so that the set is live as long as the process */
 };
 
-extern const struct filter filter_stage;
+extern const struct filter filter_stage, filter_warden;
 
 void stage_report_put(struct buf *out, const struct stage_report *report);
 /* The stage process has read a guest's bytes, so its packets are untrusted too. */

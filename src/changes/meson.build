@@ -12,8 +12,9 @@ changes = declare_dependency(
     'set.c',
     'sets.c',
     'stager.c',
+    'warden.c',
     'writer.c',
     dependencies: libsodium,
   ),
-  dependencies: [base, wire, jail, libsodium],
+  dependencies: [base, wire, jail, view, libsodium],
 )

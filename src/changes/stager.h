@@ -53,6 +53,7 @@ enum stage_report_kind {
 			*/
 	STAGE_STALLED, /* the host's disk is full; it keeps trying, and loses nothing meanwhile */
 	STAGE_FAILED,  /* the guest broke the protocol or a limit, or the process died */
+	STAGE_QUARANTINED, /* from a warden: the text is a path */
 	STAGE_REPORT_KIND_COUNT,
 };
 

@@ -121,7 +121,7 @@ int command_exec(char *const *args, struct err *err)
 			     &result->outcome, &failure) < 0)
 		outcome_set(&result->outcome, REASON_FAILED, EXIT_CORDON_FAILED, "%s",
 			    failure.text);
-	result_take_info(result, &exec.handle.info);
+	result_take_news(result, &exec.handle);
 	if (*result->outcome.message)
 		say("%s", result->outcome.message);
 	if (exec.record_place)

@@ -75,6 +75,7 @@ static void attempt(struct launcher *launcher, bool attached)
 
 	bool ended = handle.owner;
 
+	result_take_news(&launcher->result, &handle);
 	handle_close(&handle);
 	/* The keeper does this too, unless it was killed. */
 	if (ended && outcome->reason == REASON_FAILED)

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/say.h"
+#include "base/text.h"
 #include "changes/set.h"
 #include "client/record_summary.h"
 
@@ -23,6 +24,7 @@ void result_free(struct result *result)
 {
 	if (result->start_ms)
 		fd_close(&result->fd);
+	strv_free(&result->quarantined);
 	sandbox_info_free(&result->info);
 	refusals_free(&result->refusals);
 }
@@ -32,11 +34,17 @@ void result_refuse(struct result *result, const struct err *err)
 	outcome_set(&result->outcome, REASON_REFUSED, EXIT_CORDON_FAILED, "%s", err->text);
 }
 
-void result_take_info(struct result *result, struct sandbox_info *info)
+void result_take_news(struct result *result, struct handle *handle)
 {
-	result->tier = info->id ? tier_name(info->tier) : NULL;
-	result->info = *info;
-	*info = (struct sandbox_info){ 0 };
+	for (size_t i = 0; i < handle->quarantined.len; i++)
+		say("quarantined %s, which host tools would obey unasked; it is now quarantined-* in the same directory",
+		    handle->quarantined.items[i]);
+	strv_extend(&result->quarantined, &handle->quarantined);
+	if (!handle->info.id)
+		return;
+	result->tier = tier_name(handle->info.tier);
+	result->info = handle->info;
+	handle->info = (struct sandbox_info){ 0 };
 }
 
 void result_report_changes(struct result *result, bool quiet)
@@ -80,6 +88,18 @@ static json_t *describe_changes(const struct set_summary *summary)
 			 "pending", summary->pending);
 }
 
+static json_t *describe_paths(const struct strv *paths)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < paths->len; i++) {
+		AUTO_FREE char *escaped = text_escape(paths->items[i]);
+
+		json_array_append_new(list, json_string(escaped));
+	}
+	return list;
+}
+
 void result_describe_sandbox(json_t *object, const struct sandbox_info *info, const char *tier)
 {
 	json_set_text(object, "id", info->id);
@@ -107,6 +127,7 @@ int result_write(const struct result *result, int fd, struct err *err)
 	json_object_set_new(object, "changes",
 			    result->staged ? describe_changes(&result->summary) : json_null());
 	json_object_set_new(object, "refused", record_summary_json(&result->refusals));
+	json_object_set_new(object, "quarantined", describe_paths(&result->quarantined));
 	return json_write_line(fd, object, err) < 0 ? err_wrap(err, "--result") : 0;
 }
 

@@ -4,8 +4,7 @@
 #include "apply/summary.h"
 #include "audit/refusals.h"
 #include "cli/json.h"
-#include "monitor/info.h"
-#include "monitor/outcome.h"
+#include "client/handle.h"
 
 struct result {
 	uint64_t start_ms; /* 0 until it is opened */
@@ -13,6 +12,7 @@ struct result {
 	const char *tier;  /* NULL if it was refused before that was known */
 	struct sandbox_info info;
 	struct outcome outcome;
+	struct strv quarantined;
 	bool staged; /* there is a set, which `summary` describes */
 	struct set_summary summary;
 	struct refusals refusals;
@@ -23,8 +23,8 @@ MUST_USE int result_open(struct result *result, const char *path, struct err *er
 void result_free(struct result *result);
 
 void result_refuse(struct result *result, const struct err *err);
-/* Takes over what a monitor has said of its sandbox, if it has. */
-void result_take_info(struct result *result, struct sandbox_info *info);
+/* Takes over what a monitor has said, and tells the user of quarantined paths. */
+void result_take_news(struct result *result, struct handle *handle);
 /* For a sandbox that has ended: sums up its set, and says so unless `quiet` and all is well. */
 void result_report_changes(struct result *result, bool quiet);
 /* Sums up what its record has of refusals from `place` on, and says so unless `quiet`. */

@@ -18,7 +18,7 @@ static int stop(const char *typed, bool json, bool quiet, struct err *err)
 	    handle_connect(id, &handle, err) < 0)
 		return err_result(err);
 	handle_stop(&handle, &result.outcome);
-	result_take_info(&result, &handle.info);
+	result_take_news(&result, &handle);
 	result.info.id = result.info.id ?: xstrdup(id);
 	if (result.outcome.exit_code == EXIT_CORDON_FAILED)
 		say("%s: %s", id, result.outcome.message);

@@ -58,7 +58,7 @@ static void examine_jail(struct findings *findings)
 static void examine_helpers(struct findings *findings)
 {
 	static const char *const names[] = { "cordon-monitor", "cordon-files", "cordon-stage",
-					     "cordon-guest" };
+					     "cordon-warden", "cordon-guest" };
 	AUTO_FREE char *dir = NULL;
 	struct err err;
 

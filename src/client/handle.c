@@ -77,6 +77,8 @@ static int await(struct handle *handle, enum packet_type wanted, uint64_t deadli
 			outcome_read(&packet.fields, outcome);
 			return 0;
 		}
+		if (packet.type == PACKET_QUARANTINED)
+			strv_take(&handle->quarantined, read_string(&packet.fields));
 		if (packet.type == PACKET_NOTICE) {
 			struct span text = read_blob(&packet.fields);
 
@@ -246,6 +248,7 @@ void handle_close(struct handle *handle)
 		child_wait(&handle->keeper);
 	else if (handle->keeper.pid)
 		close(handle->keeper.pidfd);
+	strv_free(&handle->quarantined);
 	sandbox_info_free(&handle->info);
 	*handle = (struct handle){ 0 };
 }

@@ -13,6 +13,7 @@ struct handle {
 	/* The monitor's parent, which ends last. It is our child only if we made the sandbox. */
 	struct child keeper;
 	bool owner;
+	struct strv quarantined;  /* the paths that came with an outcome */
 	struct sandbox_info info; /* unless we made it */
 };
 

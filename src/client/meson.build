@@ -1,4 +1,4 @@
-client_needs = [base, jail, libsodium, monitor_link, policy]
+client_needs = [apply, base, jail, libsodium, monitor_link, policy]
 client = declare_dependency(
   link_with: static_library(
     'client',
@@ -7,6 +7,7 @@ client = declare_dependency(
     'handle.c',
     'inspection_plan.c',
     'invocation.c',
+    'live_plan.c',
     'planning.c',
     'policy_load.c',
     'pump.c',

@@ -4,6 +4,7 @@
 #include "base/dirs.h"
 #include "base/say.h"
 #include "client/inspection_plan.h"
+#include "client/live_plan.h"
 #include "client/record_plan.h"
 #include "view/plan.h"
 
@@ -38,16 +39,18 @@ int plan_sandbox(const struct sandbox_request *request, const struct policy *pol
 		.read_only = &policy->read_only,
 		.hide = &policy->hide,
 		.hide_secrets = policy->tier != TIER_REVIEWED,
+		.live = policy->changes == CHANGES_LIVE,
 		.user = request->user,
 	};
 	AUTO(strv_free) struct strv notices = { 0 };
 	const struct engine *engine;
 	bool stage = policy->changes == CHANGES_STAGE;
 
-	if (policy->changes == CHANGES_LIVE)
+	if (view.live && request->from)
 		return err_set(
 			err, EINVAL,
-			"this Cordon cannot do --changes live; use stage, then `cordon apply`");
+			"--from needs staged changes; for live ones, first run `cordon apply %s`",
+			request->from);
 	if (policy->engine && engine_find(policy->engine, &engine, err) < 0)
 		return err_result(err);
 	if (cordon_subdir(DIR_RUNTIME, "sandboxes", &plan->runtime_dir, err) < 0)
@@ -59,6 +62,9 @@ int plan_sandbox(const struct sandbox_request *request, const struct policy *pol
 	plan->setup.hostname = xasprintf("cordon-%s", id);
 	if (view_plan(&view, &plan->view, &plan->setup, &notices, err) < 0 ||
 	    plan_inspection(&policy->network, plan, err) < 0)
+		return err_result(err);
+	plan->view.byte_limit = policy->disk;
+	if (view.live && live_plan(&plan->view, err) < 0)
 		return err_result(err);
 	/* An earlier set reaches the guest by the same way that changes leave it. */
 	plan->setup.stage = stage || request->from;

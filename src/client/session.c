@@ -23,6 +23,7 @@
 struct session {
 	const struct command *command;
 	struct outcome *outcome;
+	struct strv *quarantined;
 	const struct session_streams *streams;
 	int link_fd, signal_fd;
 	int input_fd; /* until the command starts: one that never does must not eat the input */
@@ -153,6 +154,8 @@ static int on_packet(struct session *session, struct err *err)
 		return pump_input(session->streams->fds[0], &session->input_fd,
 				  session->command->terminal, &session->pumps[0], err);
 	}
+	if (packet.type == PACKET_QUARANTINED)
+		strv_take(session->quarantined, read_string(&packet.fields));
 	if (packet.type == PACKET_NOTICE)
 		show_notice(session, read_blob(&packet.fields));
 	if (packet.type == PACKET_ENDED) {
@@ -235,6 +238,7 @@ int session_run(struct handle *handle, const struct command *command,
 	struct session session = {
 		.command = command,
 		.outcome = outcome,
+		.quarantined = &handle->quarantined,
 		.streams = streams,
 		.link_fd = handle->link_fd,
 		.signal_fd = -1,

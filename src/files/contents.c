@@ -9,19 +9,34 @@
 #include "base/path.h"
 #include "files/server.h"
 
-/* Yields server->open_fd, or a negative errno. */
-static int open_file(struct server *server, struct node *node)
+/* A file's mode is checked when it is opened, and the guest opened it without telling us. */
+static int open_despite_mode(struct server *server, const struct node *node, int flags)
+{
+	AUTO_CLOSE int dir_fd = node_open(server, node->parent, O_PATH | O_DIRECTORY);
+	struct stat st;
+
+	if (fstatat(dir_fd, node->name, &st, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(st.st_mode) ||
+	    fchmodat(dir_fd, node->name, (st.st_mode & 0777) | S_IRUSR | S_IWUSR, 0) < 0)
+		return -EACCES;
+
+	int fd = node_open(server, node, flags);
+
+	(void)!fchmodat(dir_fd, node->name, st.st_mode & 0777, 0);
+	return fd;
+}
+
+int node_open_file(struct server *server, struct node *node, int flags)
 {
 	struct stat st;
 
-	if (server->open_id == node->id)
-		return server->open_fd;
 	if (!S_ISREG(node->mode))
 		return -EINVAL;
 
 	/* O_NONBLOCK: a FIFO that has taken its place must not stall us. */
-	AUTO_CLOSE int fd = node_open(server, node, O_RDONLY | O_NONBLOCK);
+	AUTO_CLOSE int fd = node_open(server, node, flags | O_NONBLOCK);
 
+	if (fd == -EACCES && flags == O_RDWR)
+		fd = open_despite_mode(server, node, flags | O_NONBLOCK);
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return fd < 0 ? fd : -errno;
 	if (!S_ISREG(st.st_mode))
@@ -29,11 +44,30 @@ static int open_file(struct server *server, struct node *node)
 	if (!node_is_readable(node, st.st_mode))
 		return -EACCES;
 	/* Or the guest would cut the host's new contents at the old size. */
-	if (stamp_of(&st) != node->stamp)
+	if (stamp_of(&st) != node->stamp && flags == O_RDONLY)
 		server->stale = node->id;
+	return fd_take(&fd);
+}
+
+void server_close_file(struct server *server)
+{
 	fd_close(&server->open_fd);
+	server->open_id = 0;
+}
+
+int server_open_file(struct server *server, struct node *node, int flags)
+{
+	if (server->open_id == node->id && (flags == O_RDONLY || server->open_flags == flags))
+		return server->open_fd;
+	server_close_file(server);
+
+	int fd = node_open_file(server, node, flags);
+
+	if (fd < 0)
+		return fd;
 	server->open_id = node->id;
-	return server->open_fd = fd_take(&fd);
+	server->open_flags = flags;
+	return server->open_fd = fd;
 }
 
 int op_read(struct server *server, struct node *node, const struct request *request)
@@ -48,7 +82,7 @@ int op_read(struct server *server, struct node *node, const struct request *requ
 		return 0;
 	}
 
-	int fd = open_file(server, node);
+	int fd = server_open_file(server, node, O_RDONLY);
 
 	if (fd < 0)
 		return fd;
@@ -74,7 +108,7 @@ int op_lseek(struct server *server, struct node *node, const struct request *req
 	if (node->scrubbed && whence == SEEK_HOLE)
 		reply.offset = node->scrubbed->len;
 	if (!node->scrubbed) {
-		int fd = open_file(server, node);
+		int fd = server_open_file(server, node, O_RDONLY);
 		off_t found = fd < 0 ? -1 : lseek(fd, (off_t)reply.offset, (int)whence);
 
 		if (found < 0)
@@ -157,8 +191,8 @@ int op_readdir(struct server *server, struct node *node, const struct request *r
 	struct stat st;
 	ssize_t got;
 
-	if (fd < 0)
-		return fd;
+	if (fd < 0 || !path)
+		return fd < 0 ? fd : -ENOTDIR;
 	if (fstat(fd, &st) < 0 || lseek(fd, (off_t)request->read.offset, SEEK_SET) < 0)
 		return -errno;
 	if (!S_ISDIR(node->mode) || !node_is_readable(node, st.st_mode))

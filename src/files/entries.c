@@ -17,7 +17,13 @@
 int node_open(const struct server *server, const struct node *node, int flags)
 {
 	AUTO_FREE char *path = node_path(node);
-	int fd = open_beneath(server->root_fd, path[1] ? path + 1 : ".", flags | O_NOFOLLOW, 0);
+
+	if (!path && node->held_fd < 0)
+		return -ESTALE;
+
+	int fd = !path ? fcntl(node->held_fd, F_DUPFD_CLOEXEC, 0)
+		       : open_beneath(server->root_fd, path[1] ? path + 1 : ".", flags | O_NOFOLLOW,
+				      0);
 
 	return fd < 0 ? -errno : fd;
 }
@@ -27,12 +33,17 @@ bool node_is_readable(const struct node *node, mode_t mode)
 	return !node->tree || node->tree->kind != TREE_PUBLIC || (mode & S_IROTH);
 }
 
+bool node_is_live(const struct server *server, const struct node *node)
+{
+	return server->view->live && node->tree && node->tree->kind >= TREE_GIT_DIR;
+}
+
 uint64_t stamp_of(const struct stat *st)
 {
 	uint64_t stamp = st->st_ino * MIXER + (uint64_t)st->st_size;
 
-	return (stamp * MIXER + (uint64_t)st->st_mtim.tv_sec) * MIXER +
-	       (uint64_t)st->st_mtim.tv_nsec;
+	return (stamp * MIXER + (uint64_t)st->st_ctim.tv_sec) * MIXER +
+	       (uint64_t)st->st_ctim.tv_nsec;
 }
 
 /*
@@ -114,9 +125,11 @@ int entry_describe(struct server *server, struct node *parent, int dir_fd, const
 		   struct fuse_entry_out *entry)
 {
 	AUTO_FREE char *dir_path = node_path(parent);
-	AUTO_FREE char *path = path_join(dir_path, name);
+	AUTO_FREE char *path = dir_path ? path_join(dir_path, name) : NULL;
 	struct stat st;
 
+	if (!path)
+		return -ESTALE;
 	if (fstatat(dir_fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
 		return -errno;
 
@@ -127,11 +140,17 @@ int entry_describe(struct server *server, struct node *parent, int dir_fd, const
 	if (!node_is_readable(parent, parent->mode) && !view_leads_through(server->view, path))
 		return -EACCES;
 
-	struct node *node = nodes_look_up(&server->nodes, parent, name);
+	struct node *node = nodes_find(&server->nodes, parent, name);
 
+	/* To the guest's kernel a node has one type for life. */
+	if (node && ((node->mode ^ st.st_mode) & S_IFMT))
+		nodes_detach(&server->nodes, node, -1);
+	node = nodes_look_up(&server->nodes, parent, name);
 	if (!node)
 		return -ENFILE;
 	node->tree = view_tree_of(server->view, path);
+	if (!node->mode && node_is_live(server, node))
+		node->settled = settled_stamp(&st);
 	if (node->stamp != stamp_of(&st))
 		node_drop_scrubbed(node);
 	if (secrecy == SECRECY_GIT_CONFIG && S_ISREG(st.st_mode) && !node->scrubbed)
@@ -153,7 +172,8 @@ int op_lookup(struct server *server, struct node *node, const struct request *re
 	int r = dir_fd < 0 ? dir_fd : entry_describe(server, node, dir_fd, request->name, &entry);
 
 	buf_add(&server->out, &entry, sizeof(entry));
-	return r == -ENOENT ? 0 : r;
+	/* The host may make it later, and only what exists is looked at again. */
+	return r == -ENOENT && !node_is_live(server, node) ? 0 : r;
 }
 
 int op_getattr(struct server *server, struct node *node, const struct request *request)

@@ -4,14 +4,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/io.h"
 #include "base/say.h"
 #include "files/server.h"
-#include "jail/confine.h"
 #include "view/serve.h"
 
-#define VIEW_SIZE_MAX (64 * MIB)
 #define READ_STEP (256 * KIB)
 /* Replies to requests that came together go together, up to this much. */
 #define BATCH_MAX (128 * KIB)
@@ -19,35 +16,8 @@
 static const char *const calls_serving[] = { "openat2", "newfstatat", "readlinkat", "getdents64",
 					     NULL };
 static const struct filter filter_serving = { .calls = { calls_serving } };
-
-static int load_view(struct view *view, struct err *err)
-{
-	AUTO(buf_free) struct buf bytes = { 0 };
-
-	if (read_to_end(FILES_VIEW_FD, VIEW_SIZE_MAX, &bytes) < 0)
-		return err_set(err, EINVAL,
-			       "this is the file server of a sandbox; use `cordon run`");
-
-	struct reader reader = reader_of(buf_span(&bytes));
-
-	view_read(&reader, view);
-	if (!reader_done(&reader))
-		return err_set(err, EBADMSG, "cordon-files does not match this Cordon");
-	return 0;
-}
-
-/* The jail also holds this program and its libraries. */
-static int confine_to_view(const struct view *view, struct err *err)
-{
-	AUTO_FREE struct path_rule *rules = xcalloc(view->tree_count + 1, sizeof(*rules));
-	size_t count = 0;
-
-	rules[count++] = (struct path_rule){ "/", SANITIZED ? PATH_READ : PATH_LIST };
-	for (size_t i = 0; i < view->tree_count; i++)
-		if (view->trees[i].kind != TREE_LINK)
-			rules[count++] = (struct path_rule){ view->trees[i].path, PATH_READ };
-	return confine(&filter_serving, rules, count, err);
-}
+static const struct filter filter_live = { .calls = { calls_serving, calls_read_files,
+						      calls_write_files } };
 
 static bool send_replies(struct server *server)
 {
@@ -86,7 +56,7 @@ static int run(struct err *err)
 	AUTO(view_free) struct view view = { 0 };
 	AUTO(server_free) struct server server = { .open_fd = -1 };
 
-	if (load_view(&view, err) < 0)
+	if (view_load(&view, err) < 0)
 		return err_result(err);
 
 	AUTO_CLOSE int root_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -94,7 +64,9 @@ static int run(struct err *err)
 	if (root_fd < 0)
 		return err_sys(err, "cannot open the view");
 	server_init(&server, &view, root_fd);
-	return confine_to_view(&view, err) < 0 ? err_result(err) : serve(&server, err);
+	if (view_confine(&view, view.live ? &filter_live : &filter_serving, err) < 0)
+		return err_result(err);
+	return serve(&server, err);
 }
 
 int main(void)
@@ -102,6 +74,8 @@ int main(void)
 	struct err err;
 
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+	umask(0); /* the guest has applied its own */
 	if (run(&err) == 0)
 		return 0;
 	/* The monitor quotes this. */

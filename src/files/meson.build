@@ -1,5 +1,15 @@
 file_server = declare_dependency(
-  link_with: static_library('files', 'contents.c', 'entries.c', 'nodes.c', 'request.c', 'server.c'),
+  link_with: static_library(
+    'files',
+    'contents.c',
+    'entries.c',
+    'naming.c',
+    'nodes.c',
+    'refresh.c',
+    'request.c',
+    'server.c',
+    'writing.c',
+  ),
   dependencies: view,
 )
 

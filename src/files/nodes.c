@@ -4,6 +4,7 @@
 #include <search.h>
 
 #include "base/alloc.h"
+#include "base/io.h"
 
 static int compare_ids(const void *a, const void *b)
 {
@@ -23,7 +24,9 @@ static struct node *add(struct nodes *nodes, struct node *parent, const char *na
 {
 	struct node *node = xcalloc(1, sizeof(*node));
 
-	*node = (struct node){ .id = ++nodes->last_id, .parent = parent, .name = xstrdup(name) };
+	*node = (struct node){
+		.id = ++nodes->last_id, .parent = parent, .name = xstrdup(name), .held_fd = -1
+	};
 	CHECK(tsearch(node, &nodes->by_id, compare_ids));
 	if (parent) {
 		CHECK(tsearch(node, &nodes->by_name, compare_names));
@@ -51,6 +54,7 @@ static void node_free(void *pointer)
 	struct node *node = pointer;
 
 	node_drop_scrubbed(node);
+	fd_close(&node->held_fd);
 	free(node->name);
 	free(node);
 }
@@ -73,16 +77,21 @@ struct node *nodes_get(const struct nodes *nodes, uint64_t id)
 	return found ? *found : NULL;
 }
 
-struct node *nodes_look_up(struct nodes *nodes, struct node *parent, const char *name)
+struct node *nodes_find(const struct nodes *nodes, struct node *parent, const char *name)
 {
 	struct node key = { .parent = parent, .name = (char *)name };
 	struct node *const *found = tfind(&key, &nodes->by_name, compare_names);
 
-	if (!found && nodes->count >= NODES_MAX)
+	return found ? *found : NULL;
+}
+
+struct node *nodes_look_up(struct nodes *nodes, struct node *parent, const char *name)
+{
+	struct node *node = nodes_find(nodes, parent, name);
+
+	if (!node && nodes->count >= NODES_MAX)
 		return NULL;
-
-	struct node *node = found ? *found : add(nodes, parent, name);
-
+	node = node ?: add(nodes, parent, name);
 	node->lookups++;
 	return node;
 }
@@ -95,8 +104,11 @@ void nodes_forget(struct nodes *nodes, uint64_t id, uint64_t lookups)
 		node->lookups -= MIN(node->lookups, lookups);
 	while (node && node->parent && !node->lookups && !node->children) {
 		struct node *parent = node->parent;
+		struct stat st;
 
-		tdelete(node, &nodes->by_name, compare_names);
+		if (node->held_fd >= 0 && fstat(node->held_fd, &st) == 0 && st.st_nlink == 0)
+			nodes->grown -= MIN(nodes->grown, st.st_size);
+		nodes_detach(nodes, node, -1);
 		tdelete(node, &nodes->by_id, compare_ids);
 		node_free(node);
 		nodes->count--;
@@ -105,12 +117,69 @@ void nodes_forget(struct nodes *nodes, uint64_t id, uint64_t lookups)
 	}
 }
 
+void nodes_detach(struct nodes *nodes, struct node *node, int held_fd)
+{
+	if (!node || node->detached) {
+		fd_close(&held_fd);
+		return;
+	}
+	tdelete(node, &nodes->by_name, compare_names);
+	node->detached = true;
+	node->held_fd = MAX(held_fd, -1);
+}
+
+void nodes_move(struct nodes *nodes, struct node *node, struct node *parent, const char *name)
+{
+	struct node *replaced = nodes_find(nodes, parent, name);
+
+	if (replaced != node)
+		nodes_detach(nodes, replaced, -1);
+	/* The host may have moved directories, so that by our names this would make a loop. */
+	for (const struct node *at = parent; at; at = at->parent)
+		if (at == node)
+			nodes_detach(nodes, node, -1);
+	if (!node || node->detached)
+		return;
+
+	struct node *old_parent = node->parent;
+	AUTO_FREE char *old_name = node->name;
+
+	tdelete(node, &nodes->by_name, compare_names);
+	node->parent = parent;
+	node->name = xstrdup(name);
+	CHECK(tsearch(node, &nodes->by_name, compare_names));
+	parent->children++;
+	old_parent->children--;
+	nodes_forget(nodes, old_parent->id, 0);
+}
+
+struct visitor {
+	void (*visit)(struct node *node, void *context);
+	void *context;
+};
+
+static void visit_once(const void *item, VISIT turn, void *context)
+{
+	const struct visitor *visitor = context;
+
+	if (turn == postorder || turn == leaf)
+		visitor->visit(*(struct node *const *)item, visitor->context);
+}
+
+void nodes_each(struct nodes *nodes, void (*visit)(struct node *node, void *context), void *context)
+{
+	twalk_r(nodes->by_id, visit_once, &(struct visitor){ visit, context });
+}
+
 char *node_path(const struct node *node)
 {
 	size_t len = 0;
 
-	for (const struct node *at = node; at->parent; at = at->parent)
+	for (const struct node *at = node; at->parent; at = at->parent) {
+		if (at->detached)
+			return NULL;
 		len += 1 + strlen(at->name);
+	}
 
 	char *path = xcalloc(MAX(len, 1) + 1, 1);
 

@@ -27,9 +27,17 @@ struct request {
 		struct fuse_batch_forget_in batch_forget;
 		struct fuse_read_in read;
 		struct fuse_lseek_in lseek;
+		struct fuse_ioctl_in ioctl;
+		struct fuse_setattr_in setattr;
+		struct fuse_mknod_in mknod;
+		struct fuse_mkdir_in mkdir;
+		struct fuse_link_in link;
+		struct fuse_write_in write;
+		struct fuse_rename2_in rename;
 	};
 	const char *name; /* one component, and neither "." nor ".." */
-	struct span data; /* of FUSE_BATCH_FORGET: its `count` entries */
+	const char *text; /* the second such name of a rename, or a symlink's text */
+	struct span data; /* of FUSE_WRITE, and the entries of FUSE_BATCH_FORGET */
 };
 
 /*

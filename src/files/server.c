@@ -17,12 +17,15 @@ void server_init(struct server *server, const struct view *view, int root_fd)
 		.view = view, .root_fd = root_fd, .workspace_device = st.st_dev, .open_fd = -1
 	};
 	secrets_init(&server->secrets, view);
+	live_rules_init(&server->rules, view, root_fd);
 	nodes_init(&server->nodes);
 }
 
 void server_free(struct server *server)
 {
 	secrets_free(&server->secrets);
+	live_rules_free(&server->rules);
+	buf_free(&server->notices);
 	nodes_free(&server->nodes);
 	buf_free(&server->out);
 	fd_close(&server->open_fd);
@@ -49,13 +52,15 @@ static int op_init(struct server *server, struct node *node, const struct reques
 	return 0;
 }
 
-/* How full the host's disks are is none of the guest's business. */
+/* The guest's allowance. How full the host's disks are is none of its business. */
 static int op_statfs(struct server *server, struct node *node, const struct request *request)
 {
 	struct fuse_statfs_out reply = {
 		.st = { .bsize = PAGE, .frsize = PAGE, .namelen = NAME_MAX }
 	};
 
+	reply.st.blocks = server->view->byte_limit / PAGE;
+	reply.st.bfree = reply.st.bavail = reply.st.blocks - (uint64_t)server->nodes.grown / PAGE;
 	buf_add(&server->out, &reply, sizeof(reply));
 	return 0;
 }
@@ -82,12 +87,6 @@ static int op_nothing(struct server *server, struct node *node, const struct req
 	return 0;
 }
 
-/* To anything else, an overlay's copy of a file would log a warning. */
-static int op_ioctl(struct server *server, struct node *node, const struct request *request)
-{
-	return -ENOTTY;
-}
-
 /*
  * All that a guest may ask. The rest gets ENOSYS, after which its kernel stops asking: that spares
  * the round trips to open and close, and keeps the host's extended attributes outside.
@@ -109,6 +108,18 @@ static const struct operation {
 	[FUSE_LSEEK] = { op_lseek },
 	[FUSE_READDIR] = { op_readdir },
 	[FUSE_READDIRPLUS] = { op_readdir },
+	/* These refuse all but a live workspace. */
+	[FUSE_MKNOD] = { op_mknod },
+	[FUSE_MKDIR] = { op_mkdir },
+	[FUSE_SYMLINK] = { op_symlink },
+	[FUSE_LINK] = { op_link },
+	[FUSE_UNLINK] = { op_remove },
+	[FUSE_RMDIR] = { op_remove },
+	[FUSE_RENAME] = { op_rename },
+	[FUSE_RENAME2] = { op_rename },
+	[FUSE_WRITE] = { op_write },
+	[FUSE_FSYNC] = { op_fsync },
+	[FUSE_SETATTR] = { op_setattr },
 };
 
 /* Only the status is dropped. Dropping pages could wait for a reply that is queued behind this. */

@@ -6,6 +6,7 @@
 
 #include "files/nodes.h"
 #include "files/request.h"
+#include "view/live.h"
 #include "view/secrets.h"
 
 struct server {
@@ -18,7 +19,11 @@ struct server {
 	uint64_t stale; /* a node to tell the guest about before the next reply, or 0 */
 	/* Files are read in pieces, so the last one stays open. */
 	uint64_t open_id;
-	int open_fd;
+	int open_fd, open_flags;
+
+	struct live_rules rules;
+	struct buf notices; /* of the host's edits, that the guest has yet to take */
+	uint64_t rested_ms; /* when another look for them is cheap */
 };
 
 /* server.c. `root_fd` is the directory that stands for "/", and stays the caller's. */
@@ -32,6 +37,7 @@ void server_answer(struct server *server, const struct request *request);
 MUST_USE int node_open(const struct server *server, const struct node *node, int flags);
 /* False for what only some accounts of the host may read, in a public tree. */
 bool node_is_readable(const struct node *node, mode_t mode);
+bool node_is_live(const struct server *server, const struct node *node);
 uint64_t stamp_of(const struct stat *st);
 uint64_t inode_number(const struct server *server, dev_t device, ino_t inode);
 /* For the entry `name` of the directory at `dir_path`. */
@@ -43,8 +49,30 @@ MUST_USE int entry_describe(struct server *server, struct node *parent, int dir_
 int op_lookup(struct server *server, struct node *node, const struct request *request);
 int op_getattr(struct server *server, struct node *node, const struct request *request);
 
-/* contents.c */
+/* contents.c. These two yield a descriptor or a negative errno. The second stays the server's. */
+MUST_USE int node_open_file(struct server *server, struct node *node, int flags);
+MUST_USE int server_open_file(struct server *server, struct node *node, int flags);
+void server_close_file(struct server *server);
 int op_read(struct server *server, struct node *node, const struct request *request);
 int op_lseek(struct server *server, struct node *node, const struct request *request);
 int op_readlink(struct server *server, struct node *node, const struct request *request);
 int op_readdir(struct server *server, struct node *node, const struct request *request);
+
+/* naming.c */
+int op_mknod(struct server *server, struct node *node, const struct request *request);
+int op_mkdir(struct server *server, struct node *node, const struct request *request);
+int op_symlink(struct server *server, struct node *node, const struct request *request);
+int op_link(struct server *server, struct node *node, const struct request *request);
+int op_remove(struct server *server, struct node *node, const struct request *request);
+int op_rename(struct server *server, struct node *node, const struct request *request);
+
+/* writing.c */
+/* Counts against the limit, or back if negative; -ENOSPC past it. */
+MUST_USE int server_grow(struct server *server, int64_t bytes);
+int op_write(struct server *server, struct node *node, const struct request *request);
+int op_fsync(struct server *server, struct node *node, const struct request *request);
+int op_setattr(struct server *server, struct node *node, const struct request *request);
+
+/* refresh.c */
+uint64_t settled_stamp(const struct stat *st);
+int op_ioctl(struct server *server, struct node *node, const struct request *request);

@@ -66,6 +66,19 @@ static int bind_read_only(const struct guest_setup *setup, const char *source, c
 	return 0;
 }
 
+/* Where the view is mounts, the host has made this one writable already. */
+static int bind_live(const struct guest_setup *setup, const char *source, const char *path,
+		     struct err *err)
+{
+	if (bind_read_only(setup, source, path, err) < 0)
+		return err_result(err);
+	if (!ground->view_is_mounts &&
+	    mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_NOSUID | MS_NODEV | MS_NOATIME,
+		  NULL) < 0)
+		return err_sys(err, "cannot make %s writable", path);
+	return 0;
+}
+
 /* The top of an overlay shows the upper directory's owner, mode and times. */
 static int make_upper(const char *upper, const char *lower, bool system)
 {
@@ -136,6 +149,8 @@ static int add_mount(const struct guest_setup *setup, size_t index, struct layer
 
 	if (wanted->kind == GUEST_SYMLINK)
 		return copy_link(setup, source, wanted->path, err);
+	if (wanted->kind == GUEST_LIVE)
+		return bind_live(setup, source, wanted->path, err);
 	if (wanted->kind == GUEST_READ_ONLY)
 		return bind_read_only(setup, source, wanted->path, err);
 	if (wanted->kind == GUEST_SCRATCH && ground->view_is_mounts)

@@ -11,9 +11,11 @@
 #include "base/alloc.h"
 #include "base/child.h"
 #include "base/io.h"
+#include "guest/refresh.h"
 #include "guest/shepherd.h"
 #include "guest/vm.h"
 #include "wire/copy.h"
+#include "wire/refresh.h"
 
 #define OPEN_FILES_MAX 1048576 /* the kernel's default fs.nr_open */
 
@@ -181,6 +183,8 @@ int job_start(struct job *job, uint32_t id, const struct command *command,
 	if (plumb(job, command, setup, &plumbing) < 0 ||
 	    pipe_pair(&job->report.fd, &report_fd) < 0 || (job->shepherd = fork()) < 0)
 		return err_sys(err, "cannot start a command");
+	if (job->shepherd == 0 && job->refresh_fd >= 0)
+		refresh_view(job->refresh_fd, REFRESH_NOW);
 	if (job->shepherd == 0)
 		run(command, setup, &plumbing, report_fd);
 	loop_watch(mux->loop, &job->report, EPOLLIN);

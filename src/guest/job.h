@@ -12,6 +12,7 @@ struct job {
 	uint32_t id;
 	pid_t shepherd;        /* 0 once the command has ended */
 	struct watch report;   /* readable then; the caller sets its handler */
+	int refresh_fd;        /* the caller sets it too: the connection of a live view, or -1 */
 	int terminal_fd;       /* the master side, or -1 */
 	uint64_t memory_kills; /* before it started */
 	struct stream streams[3];

@@ -17,6 +17,7 @@
 #include "guest/builder.h"
 #include "guest/ground.h"
 #include "guest/job.h"
+#include "guest/refresh.h"
 #include "guest/shepherd.h"
 
 struct guest {
@@ -25,6 +26,7 @@ struct guest {
 	struct mux mux;
 	struct guest_setup setup;
 	struct stream files, changes;
+	bool refreshes; /* a live workspace comes through FUSE */
 	struct watch builder, children;
 	LIST_HEAD(, job) jobs;
 };
@@ -104,6 +106,11 @@ static int on_setup(struct guest *guest, struct reader *reader, struct err *err)
 	guest_setup_read(reader, &guest->setup);
 	if (guest->setup.stage && socket_pair(SOCK_STREAM, &ours, &couriers) < 0)
 		return err_sys(err, "cannot make the courier's socket");
+	for (size_t i = 0; i < guest->setup.mount_count; i++)
+		guest->refreshes |=
+			guest->setup.mounts[i].kind == GUEST_LIVE && guest->vm.fuse_fd >= 0;
+	if (guest->refreshes && fork() == 0)
+		refresh_for_ever(guest->vm.fuse_fd);
 	guest->builder.handle = on_builder_report;
 	guest->builder.fd = builder_start(&guest->setup, couriers, err);
 	if (guest->builder.fd < 0)
@@ -127,6 +134,7 @@ static int on_exec(struct guest *guest, struct reader *reader, struct err *err)
 	command_read(reader, &command);
 	LIST_INSERT_HEAD(&guest->jobs, job, link);
 	job->report.handle = on_job_report;
+	job->refresh_fd = guest->refreshes ? guest->files.watch.fd : -1;
 	return job_start(job, id, &command, &guest->setup, &guest->mux, err);
 }
 

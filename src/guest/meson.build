@@ -15,4 +15,4 @@ guest_runtime = declare_dependency(
   link_args: '-static',
 )
 
-guest_sources = [files('builder.c', 'furnish.c', 'job.c', 'main.c', 'shepherd.c', 'trust.c'), courier_sources]
+guest_sources = [files('builder.c', 'furnish.c', 'job.c', 'main.c', 'refresh.c', 'shepherd.c', 'trust.c'), courier_sources]

@@ -26,7 +26,16 @@ void client_send(const struct client *client, enum packet_type type)
 void client_send_outcome(const struct client *client, const struct outcome *outcome)
 {
 	AUTO(buf_free) struct buf fields = { 0 };
+	struct strv *quarantined = &client->sandbox->quarantined;
 
+	/* Few and short enough to fit in the socket. Each is told once. */
+	for (size_t i = 0; (client->exec || client->awaits_end) && i < quarantined->len; i++) {
+		put_string(&fields, quarantined->items[i]);
+		send_fields(client, PACKET_QUARANTINED, &fields);
+		buf_clear(&fields);
+	}
+	if (client->sandbox->phase != PHASE_ENDED && client->exec)
+		strv_free(quarantined);
 	outcome_put(&fields, outcome);
 	send_fields(client, PACKET_ENDED, &fields);
 }

@@ -30,7 +30,9 @@ void sandbox_info_describe(const struct sandbox_plan *plan, struct sandbox_info 
 		.kernel = copy(plan->engine.kernel),
 		.boundary = plan->engine.boundary,
 		.workspace = copy(plan->view.workspace),
-		.changes = copy(plan->discard ? "discard" : "stage"),
+		.changes = copy(plan->view.live ? "live"
+				: plan->discard ? "discard"
+						: "stage"),
 		.disk = plan->disk,
 	};
 }

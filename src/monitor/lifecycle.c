@@ -111,7 +111,7 @@ void sandbox_on_stage_report(struct sandbox *sandbox, const struct stage_report 
 {
 	switch (report->kind) {
 	case STAGE_FLUSHED:
-		sandbox->flush = sandbox->flush == FLUSH_FINAL ? FLUSH_DONE : FLUSH_IDLE;
+		sandbox->flush = sandbox->flush >= FLUSH_FINAL ? FLUSH_DONE : FLUSH_IDLE;
 		sandbox->flushes_done++;
 		record_changes(&sandbox->record, report->paths, report->bundles);
 		sandbox->stage_stalled = false;
@@ -123,8 +123,13 @@ void sandbox_on_stage_report(struct sandbox *sandbox, const struct stage_report 
 		sandbox->stage_stalled = true;
 		begin_stall(sandbox, report->text);
 		break;
+	case STAGE_QUARANTINED:
+		quarantine_note(sandbox, report->text);
+		break;
 	default:
-		sandbox_fail(sandbox, "cannot stage the changes: %s", report->text);
+		sandbox_fail(sandbox, "cannot %s: %s",
+			     sandbox->warded ? "guard the workspace" : "stage the changes",
+			     report->text);
 	}
 }
 
@@ -201,6 +206,9 @@ static void flush_changes(struct sandbox *sandbox, uint64_t now_ms)
 			sandbox->flushes_wanted =
 				MAX(sandbox->flushes_wanted, sandbox->flushes_done + 1);
 	}
+	/* A warden's last round comes once the guest is gone. */
+	if (final && sandbox->warded)
+		sandbox->flush = FLUSH_DONE;
 	if (sandbox->flush == FLUSH_IDLE &&
 	    (final || sandbox->flushes_wanted > sandbox->flushes_done)) {
 		stager_flush(&sandbox->stager, final);

@@ -26,11 +26,12 @@ enum packet_type {
 	PACKET_INTERRUPT, /* u8 the signal that asks for the end of this client's command */
 	PACKET_STOP,      /* the whole sandbox */
 	/* From the monitor. */
-	PACKET_INFO,    /* monitor/info.h: the first word to a client that connects */
-	PACKET_READY,   /* to the owner: commands can start */
-	PACKET_STARTED, /* the command is on its way */
-	PACKET_NOTICE,  /* a string for the user */
-	PACKET_ENDED,   /* monitor/outcome.h: of the client's command, or else of the sandbox */
+	PACKET_INFO,        /* monitor/info.h: the first word to a client that connects */
+	PACKET_READY,       /* to the owner: commands can start */
+	PACKET_STARTED,     /* the command is on its way */
+	PACKET_NOTICE,      /* a string for the user */
+	PACKET_QUARANTINED, /* a path, for the result that follows */
+	PACKET_ENDED,       /* monitor/outcome.h: of the client's command, or else of the sandbox */
 	PACKET_TYPE_COUNT,
 };
 

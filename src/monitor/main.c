@@ -12,6 +12,7 @@
 
 #include "base/alloc.h"
 #include "base/say.h"
+#include "changes/warden.h"
 #include "monitor/sandbox.h"
 #include "monitor/socket.h"
 
@@ -38,10 +39,10 @@ static bool has_link(void)
 	       type == SOCK_SEQPACKET;
 }
 
-/* The monitor's statuses, when it has told its clients the outcome. */
+/* The bits of the monitor's status, when it has told its clients the outcome. */
 enum {
-	MONITOR_RAN = 0,
 	MONITOR_NEVER_STARTED = 2,
+	MONITOR_LEFT_UNCHECKED = 4,
 };
 
 static int monitor(struct sandbox *sandbox)
@@ -57,9 +58,11 @@ static int monitor(struct sandbox *sandbox)
 		sandbox_fail(sandbox, "%s", err.text);
 	for (sandbox_advance(sandbox); sandbox->phase != PHASE_ENDED; sandbox_advance(sandbox))
 		loop_turn(&sandbox->loop, -1);
-	sandbox_release(sandbox);
+
+	int status = sandbox_release(sandbox) ? 0 : MONITOR_LEFT_UNCHECKED;
+
 	clients_dismiss(sandbox);
-	return sandbox->outcome.never_started ? MONITOR_NEVER_STARTED : MONITOR_RAN;
+	return status | (sandbox->outcome.never_started ? MONITOR_NEVER_STARTED : 0);
 }
 
 static int report_failure(const char *text)
@@ -81,12 +84,22 @@ static int keep(struct sandbox *sandbox, struct child *child)
 
 	int status = child_wait(child);
 	AUTO_FREE char *ending = child_status_text(status);
-	AUTO_FREE char *text = xasprintf("the monitor %s", ending);
+	bool died = status & ~(MONITOR_NEVER_STARTED | MONITOR_LEFT_UNCHECKED);
+	struct err ignored;
 
 	while (waitpid(-1, NULL, __WALL) > 0)
 		;
-	sandbox_plan_tidy(&sandbox->plan, status == MONITOR_NEVER_STARTED);
-	return status == MONITOR_RAN || status == MONITOR_NEVER_STARTED ? 0 : report_failure(text);
+	if ((died || (status & MONITOR_LEFT_UNCHECKED)) && plan_needs_warden(&sandbox->plan) &&
+	    warden_start(&sandbox->plan.view, &sandbox->stager, &ignored) == 0)
+		quarantine_last_round(sandbox);
+	stager_stop(&sandbox->stager);
+	sandbox_plan_tidy(&sandbox->plan, !died && (status & MONITOR_NEVER_STARTED));
+
+	AUTO_FREE char *paths = strv_join(&sandbox->quarantined, ", ");
+	AUTO_FREE char *text =
+		xasprintf("the monitor %s%s%s", ending, *paths ? "; quarantined: " : "", paths);
+
+	return died ? report_failure(text) : 0;
 }
 
 int main(void)

@@ -23,6 +23,7 @@ programs += {
       'inspection.c',
       'lifecycle.c',
       'main.c',
+      'quarantine.c',
       'record.c',
       'start.c',
     ),

@@ -24,6 +24,7 @@
 #define EXECS_MAX 256
 #define CLIENTS_MAX (2 * EXECS_MAX) /* so that there is room for one that comes to stop it all */
 #define KEPT_NOTICES_MAX 16
+#define QUARANTINED_MAX 32 /* paths in one result */
 
 /* In order. A sandbox never goes back. */
 enum phase {
@@ -115,11 +116,14 @@ struct sandbox {
 	} flush;
 	uint64_t flushes_done, flushes_wanted;
 	bool stage_stalled;
+	bool warded;             /* the stager is a warden */
+	struct strv quarantined; /* paths that no result has named yet */
 };
 
 /* start.c: starts the helpers and confines the monitor. Releasing undoes any part of that. */
 MUST_USE int sandbox_start(struct sandbox *sandbox, struct err *err);
-void sandbox_release(struct sandbox *sandbox);
+/* Yields false if a live workspace is left unchecked. */
+bool sandbox_release(struct sandbox *sandbox);
 
 /* lifecycle.c */
 void sandbox_schedule(struct sandbox *sandbox);
@@ -133,6 +137,12 @@ PRINTF(2, 3) void sandbox_fail(struct sandbox *sandbox, const char *format, ...)
 void sandbox_conclude(struct sandbox *sandbox, const struct outcome *outcome);
 void sandbox_on_machine_stall(struct sandbox *sandbox);
 void sandbox_on_stage_report(struct sandbox *sandbox, const struct stage_report *report);
+
+/* quarantine.c */
+bool plan_needs_warden(const struct sandbox_plan *plan);
+void quarantine_note(struct sandbox *sandbox, const char *path);
+/* Once the guest is gone. Yields false if the warden did not finish. */
+bool quarantine_last_round(struct sandbox *sandbox);
 
 /* guest.c: what the guest may say, and what it is told. */
 MUST_USE int guest_on_message(struct mux *mux, struct span bytes, struct err *err);

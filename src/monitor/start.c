@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "changes/warden.h"
 #include "jail/confine.h"
 #include "monitor/sandbox.h"
 #include "view/serve.h"
@@ -102,6 +103,15 @@ static int start_stage(struct sandbox *sandbox, int *stream_fd, struct err *err)
 	return 0;
 }
 
+static int start_warden(struct sandbox *sandbox, struct err *err)
+{
+	if (warden_start(&sandbox->plan.view, &sandbox->stager, err) < 0)
+		return err_result(err);
+	watch_input(sandbox, &sandbox->stage_reports, sandbox->stager.control_fd, on_stage_report);
+	sandbox->warded = true;
+	return 0;
+}
+
 static int start_machine(struct sandbox *sandbox, struct err *err)
 {
 	struct machine *machine = &sandbox->machine;
@@ -131,6 +141,7 @@ int sandbox_start(struct sandbox *sandbox, struct err *err)
 	sandbox_schedule(sandbox);
 	if (start_clocks(sandbox, err) < 0 ||
 	    (stage && start_stage(sandbox, &changes_fd, err) < 0) ||
+	    (plan_needs_warden(&sandbox->plan) && start_warden(sandbox, err) < 0) ||
 	    engine_find(sandbox->plan.engine.engine, &sandbox->engine, err) < 0 ||
 	    (!sandbox->engine->mounts_view && start_files(sandbox, &files_fd, err) < 0) ||
 	    start_machine(sandbox, err) < 0 ||
@@ -147,20 +158,24 @@ int sandbox_start(struct sandbox *sandbox, struct err *err)
 	if (stage)
 		mux_attach(&sandbox->mux, &sandbox->changes, STREAM_CHANGES, fd_take(&changes_fd),
 			   STREAM_SENDS | STREAM_RECEIVES);
-	if (sandbox->plan.discard)
+	if ((sandbox->plan.discard || !stage) && !sandbox->warded)
 		sandbox->flush = FLUSH_DONE;
 	return 0;
 }
 
-void sandbox_release(struct sandbox *sandbox)
+bool sandbox_release(struct sandbox *sandbox)
 {
 	loop_close(&sandbox->loop, &sandbox->listener);
-	stager_stop(&sandbox->stager);
 	helper_stop(&sandbox->machine_helper);
 	machine_stop(&sandbox->machine);
 	helper_stop(&sandbox->files_helper);
 	inspection_stop(&sandbox->inspection);
 	mux_close(&sandbox->mux);
+
+	bool checked = !sandbox->warded || quarantine_last_round(sandbox);
+
+	stager_stop(&sandbox->stager);
 	execs_record_end(sandbox);
 	record_close(&sandbox->record, &sandbox->outcome);
+	return checked;
 }

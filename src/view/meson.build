@@ -6,6 +6,7 @@ view = declare_dependency(
     'expose.c',
     'git.c',
     'gitconfig.c',
+    'live.c',
     'places.c',
     'plan.c',
     'repository.c',

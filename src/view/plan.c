@@ -113,7 +113,10 @@ static void add_mounts(const struct view *view, struct guest_setup *setup)
 	guest_setup_add_mount(setup, GUEST_SCRATCH, "/etc");
 	for (size_t i = 0; i < view->tree_count; i++)
 		if (needs_mount(view, &view->trees[i]))
-			guest_setup_add_mount(setup, kinds[view->trees[i].kind],
+			guest_setup_add_mount(setup,
+					      view->live && view->trees[i].kind >= TREE_GIT_DIR
+						      ? GUEST_LIVE
+						      : kinds[view->trees[i].kind],
 					      view->trees[i].path);
 }
 
@@ -127,6 +130,7 @@ int view_plan(const struct view_request *request, struct view *view, struct gues
 	    workspace_find(request->workspace, &workspace, notices, err) < 0)
 		return err_result(err);
 	view->workspace = xstrdup(workspace.path);
+	view->live = request->live;
 	view->hide_secrets = request->hide_secrets;
 	strv_extend(&view->hide, request->hide);
 	view_add_tree(view, TREE_WORKSPACE, workspace.path, NULL);

@@ -10,7 +10,8 @@ struct view_request {
 	const struct strv *read_only; /* --ro paths, as typed */
 	const struct strv *hide;      /* further gitignore patterns to keep from the guest */
 	bool hide_secrets;            /* false for reviewed code: nothing is hidden or scrubbed */
-	const char *user;             /* --user, as typed; NULL for the caller */
+	bool live;
+	const char *user; /* --user, as typed; NULL for the caller */
 };
 
 /*

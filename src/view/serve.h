@@ -1,11 +1,18 @@
-/* Starting the file server in a jail that holds the view. */
+/* Helpers that work in a jail that holds the view, such as the file server. */
 #pragma once
 
-#include "base/child.h"
+#include "jail/jail.h"
 #include "view/view.h"
 
-/* The file server finds the view, from view_put(), in a file at this descriptor. */
-#define FILES_VIEW_FD 3
+/*
+ * Plans `jail`, which has its filter, to run one of Cordon's helpers with the view around it, and
+ * writable where that is live. Yields a descriptor for the caller to close once it has started.
+ */
+MUST_USE int view_jail_helper(const struct view *view, const char *name, struct jail *jail,
+			      struct err *err);
+/* In that helper: fills a zeroed `view`, and gives up the rest of the jail. */
+MUST_USE int view_load(struct view *view, struct err *err);
+MUST_USE int view_confine(const struct view *view, const struct filter *filter, struct err *err);
 
 /*
  * `fuse_fd` is a stream socket that carries the guest's FUSE requests and their replies. The server

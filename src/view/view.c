@@ -16,6 +16,10 @@ void view_free(struct view *view)
 	strv_free(&view->masks);
 	strv_free(&view->hide);
 	strv_free(&view->spared);
+	strv_free(&view->marked);
+	strv_free(&view->passed);
+	strv_free(&view->guarded);
+	strv_free(&view->known_links);
 	*view = (struct view){ 0 };
 }
 
@@ -33,6 +37,12 @@ void view_put(struct buf *out, const struct view *view)
 	put_u8(out, view->hide_secrets);
 	put_strv(out, &view->hide);
 	put_strv(out, &view->spared);
+	put_u8(out, view->live);
+	put_le64(out, view->byte_limit);
+	put_strv(out, &view->marked);
+	put_strv(out, &view->passed);
+	put_strv(out, &view->guarded);
+	put_strv(out, &view->known_links);
 	put_le32(out, view->uid);
 	put_le32(out, view->gid);
 	put_u8(out, view->keep_groups);
@@ -55,6 +65,12 @@ void view_read(struct reader *reader, struct view *view)
 	view->hide_secrets = read_bool(reader);
 	read_strv(reader, &view->hide);
 	read_strv(reader, &view->spared);
+	view->live = read_bool(reader);
+	view->byte_limit = read_le64(reader);
+	read_strv(reader, &view->marked);
+	read_strv(reader, &view->passed);
+	read_strv(reader, &view->guarded);
+	read_strv(reader, &view->known_links);
 	view->uid = read_le32(reader);
 	view->gid = read_le32(reader);
 	view->keep_groups = read_bool(reader);

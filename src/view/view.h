@@ -35,6 +35,13 @@ struct view {
 	struct strv hide;   /* files.hide */
 	struct strv spared; /* paths that look like secrets, but are tracked or named by --ro */
 
+	bool live;           /* the workspace and its repository are written straight through */
+	uint64_t byte_limit; /* on how much they may grow */
+	/* See view/live.h. These two are relative and folded, as in apply/guard.h. */
+	struct strv marked, passed;
+	struct strv guarded;     /* what exists of all that must stay as it is, links aside */
+	struct strv known_links; /* the same for links: each path, then its text */
+
 	uid_t uid; /* the owner, inside, of all but the public trees */
 	gid_t gid;
 	bool keep_groups; /* files keep the host's group, where that is known, in place of `gid` */

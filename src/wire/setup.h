@@ -21,6 +21,7 @@ enum guest_mount_kind {
 	GUEST_SCRATCH,   /* a writable overlay whose changes are dropped, such as /etc */
 	GUEST_GIT_DIR,   /* the same, for a git directory outside the workspace */
 	GUEST_WORKSPACE, /* a writable overlay whose changes go back */
+	GUEST_LIVE,      /* either of those two, written straight through to the host */
 	GUEST_MOUNT_KIND_COUNT,
 };
 
@@ -54,7 +55,7 @@ struct guest_setup {
 	char *home;
 	struct strv env;            /* of commands */
 	bool stage;                 /* whether STREAM_CHANGES exists */
-	struct guest_mount *mounts; /* parents first; exactly one is the workspace */
+	struct guest_mount *mounts; /* parents first */
 	size_t mount_count;
 	struct guest_file *files;
 	size_t file_count;

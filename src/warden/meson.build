@@ -1,0 +1,1 @@
+programs += {'cordon-warden': [files('main.c'), [changes, view]]}
