@@ -1,7 +1,5 @@
 #include "client/invocation.h"
 
-#include "base/alloc.h"
-
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>

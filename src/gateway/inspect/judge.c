@@ -161,6 +161,8 @@ static void conclude(const struct network_policy *policy, const struct destinati
 {
 	judgement->rule = decision.rule ?: judgement->rule;
 	if (decision.verdict == NETWORK_DENIED) {
+		CHECK(decision.rule);
+
 		AUTO_FREE char *rule = network_rule_text(decision.rule);
 
 		judgement_refuse(judgement, 403, "a deny rule covers it");
