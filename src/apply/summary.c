@@ -21,9 +21,9 @@ void set_note_pending(const char *sets_dir, const char *id, bool pending)
 {
 	AUTO_FREE char *mark = expiry_mark(sets_dir, id);
 	/* If this fails the set is only kept for longer, and looked at more often. */
-	AUTO_CLOSE int fd =
-		pending ? -1 : open(mark, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	int fd = pending ? -1 : open(mark, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
 
+	fd_close(&fd);
 	if (pending)
 		unlink(mark);
 }

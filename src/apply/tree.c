@@ -258,7 +258,7 @@ static int survey_dir(struct tree *tree, const char *dir, struct strv *queue, st
 			continue;
 
 		AUTO_FREE char *path = path_join(dir, name);
-		mode_t type = DTTOIF(entry->d_type) ?: tree_type(tree, path);
+		mode_t type = (mode_t)DTTOIF(entry->d_type) ?: tree_type(tree, path);
 
 		if (type == S_IFDIR || type == S_IFLNK)
 			strv_take(type == S_IFDIR ? queue : &tree->links, TAKE(path));
@@ -276,7 +276,8 @@ int tree_open(const struct change_set *set, struct tree *tree, struct err *err)
 	/* The path had no links when the sandbox ran. With one now, it is another directory. */
 	tree->fd = tree_open_dir(top_fd, set->workspace + 1);
 	if (tree->fd < 0)
-		return err_sys(err, "cannot open the workspace %s", set->workspace);
+		return err_sys(err, "cannot open the workspace %s (if it has moved, move it back)",
+			       set->workspace);
 	return workspace_find(set->workspace, &permitted, NULL, err);
 }
 

@@ -92,8 +92,8 @@ static inline struct entry entry_at(const char *top, const char *path)
 static inline void stage_path(const char *path, void *unused, void *writer)
 {
 	struct change change = { (char *)path, entry_at("ws", path), entry_at("guest", path) };
-	struct tree guest = { .fd = open("guest", O_PATH | O_CLOEXEC) };
-	AUTO_CLOSE int fd = guest.fd;
+	AUTO_CLOSE int fd = open("guest", O_PATH | O_CLOEXEC);
+	struct tree guest = { .fd = fd };
 	AUTO(buf_free) struct buf content = { 0 };
 	struct err err;
 
