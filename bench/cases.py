@@ -36,6 +36,7 @@ class Case:
     peer: str
     baseline: "Case | None" = None
     # The greatest ratio of this median to the baseline's that is good enough.
+    # Without a baseline, the greatest median, in seconds.
     target: float | None = None
 
     @property
@@ -65,6 +66,12 @@ STATUS_AGAIN = inner(
     "git status, second time", GIT_STATUS, GIT_STATUS, "", "## main\n" * 2, MAKE_REPOSITORY
 )
 
+
+def query(name: str, command: str, lines: int) -> Case:
+    workload = whole(f"100,000 records: {name}", f"cordon {command} | wc -l", f"{lines}\n")
+    return Case(workload, "cordon records", target=1)
+
+
 CASES = [
     Case(TRUE, "host"),
     Case(TRUE, "bubblewrap"),
@@ -78,4 +85,8 @@ CASES = [
     Case(STATUS, "cordon qemu", host_status),
     host_again := Case(STATUS_AGAIN, "host"),
     Case(STATUS_AGAIN, "cordon qemu", host_again),
+    query("one host's events", "log --json --host stray7.example", 10),
+    query("the last 200 events", "log", 200),
+    query("all refusals", "log --json --denied", 10_000),
+    query("open incidents", "incidents --json", 1000),
 ]

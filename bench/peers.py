@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from records import write_records
 from rig import Rig
 
 SRT_SETTINGS = {
@@ -48,9 +49,19 @@ def cordon(engine: str, rig: Rig) -> Peer:
     return Peer([*run, "--"], f"{result['engine_version']}, boundary {result['boundary']}")
 
 
+def records(rig: Rig) -> Peer:
+    """The first query builds the index; that is timed once, apart."""
+    state = rig.top / "state"
+    write_records(state / "cordon/records")
+    prefix = ["env", f"XDG_STATE_HOME={state}", f"PATH={rig.top}/bin:/usr/bin:/bin"]
+    built = rig.run([*prefix, "cordon", "log", "--limit", "1"])
+    return Peer(prefix, f"index built from nothing in {built.ms / 1000:.1f} s")
+
+
 PEERS: dict[str, Callable[[Rig], Peer]] = {
     "host": host,
     "bubblewrap": bubblewrap,
     "srt": srt,
     "cordon qemu": partial(cordon, "qemu"),
+    "cordon records": records,
 }

@@ -30,9 +30,14 @@ def summarise(case: Case, samples: dict[str, list[float]]) -> Row:
     median = statistics.median(own)
     baseline = case.baseline.name if case.baseline else None
     ratio = median / statistics.median(samples[baseline]) if baseline else None
-    met = ratio <= case.target if ratio and case.target else None
+    met = (ratio or median / 1000) <= case.target if case.target else None
     p99 = percentile(own, 99)
     return Row(case.workload.name, case.peer, median, p99, baseline, ratio, case.target, met, own)
+
+
+def verdict(row: Row) -> str:
+    unit = "" if row.baseline else " s"
+    return f"{row.target:g}{unit}: {'met' if row.met else 'MISSED'}" if row.target else ""
 
 
 def table(rows: list[Row]) -> str:
@@ -46,7 +51,7 @@ def table(rows: list[Row]) -> str:
             f"{row.p99_ms:,.1f}",
             f"{row.ratio:.2f}" if row.ratio else "",
             (row.baseline or "").removesuffix(f": {row.workload}").removeprefix(f"{row.peer}: "),
-            f"{row.target:g}: {'met' if row.met else 'MISSED'}" if row.target else "",
+            verdict(row),
         ]
         for row in rows
     ]
