@@ -97,6 +97,8 @@ executable(
   install_dir: 'libexec/cordon',
 )
 
+install_data('schema/policy.schema.json')
+
 if get_option('tests')
   subdir('tests')
 endif

@@ -116,7 +116,8 @@ static int approve(const char *workspace, const char *path, const struct options
 	AUTO(policy_table_free) struct policy_table table = { 0 };
 
 	if (file_read(AT_FDCWD, path, DOCUMENT_SIZE_MAX, &text, err) < 0 ||
-	    policy_file_parse(path, buf_span(&text), &file, err) < 0)
+	    policy_file_parse(path, buf_span(&text),
+			      !text_equal(path_name(path), POLICY_PROJECT_NAME), &file, err) < 0)
 		return err_result(err);
 	if (!trust_is_needed(workspace, path))
 		return err_set(err, EINVAL,

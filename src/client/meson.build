@@ -8,6 +8,7 @@ client = declare_dependency(
     'inspection_plan.c',
     'invocation.c',
     'live_plan.c',
+    'mirrors.c',
     'planning.c',
     'policy_load.c',
     'pump.c',

@@ -41,6 +41,8 @@ int plan_sandbox(const struct sandbox_request *request, const struct policy *pol
 		.hide_secrets = policy->tier != TIER_REVIEWED,
 		.live = policy->changes == CHANGES_LIVE,
 		.user = request->user,
+		.caches = &policy->caches,
+		.mirrors = &policy->mirrors,
 	};
 	AUTO(strv_free) struct strv notices = { 0 };
 	const struct engine *engine;

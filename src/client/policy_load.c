@@ -8,6 +8,7 @@
 #include "base/fs.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "client/mirrors.h"
 #include "client/reviewed.h"
 #include "client/trust.h"
 #include "engine/cpu.h"
@@ -215,6 +216,7 @@ int policy_settle(const struct policy_request *request, struct policy *policy, s
 		return err_result(err);
 	loader.workspace = workspace.path;
 	if (add_layers(&loader, request, err) < 0 ||
+	    mirrors_expand(policy, workspace.path, err) < 0 ||
 	    policy_finish(policy, request->provenance, err) < 0 ||
 	    check_paths(policy, workspace.path, err) < 0)
 		return err_result(err);

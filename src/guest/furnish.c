@@ -79,6 +79,22 @@ static int bind_live(const struct guest_setup *setup, const char *source, const 
 	return 0;
 }
 
+/* One that lies in a read-only tree stays as it is. */
+static int make_own_dir(const struct guest_setup *setup, const char *path, struct err *err)
+{
+	if (make_dirs(setup, path, err) < 0)
+		return err_result(err);
+	if (chown(path, setup->uid, setup->gid) < 0 && errno != EROFS)
+		return err_sys(err, "cannot give %s to its user", path);
+	return 0;
+}
+
+/* The view has only parts of it. Any other scratch mount is one whole tree. */
+static bool is_etc(const struct guest_mount *wanted)
+{
+	return strcmp(wanted->path, "/etc") == 0;
+}
+
 /* The top of an overlay shows the upper directory's owner, mode and times. */
 static int make_upper(const char *upper, const char *lower, bool system)
 {
@@ -108,7 +124,7 @@ static int lay_overlay(const struct guest_setup *setup, size_t index, const char
 	if (make_dirs(setup, wanted->path, err) < 0)
 		return err_result(err);
 	if (symlink(source, lower) < 0 || mkdir(work, 0700) < 0 ||
-	    make_upper(upper, source, wanted->kind == GUEST_SCRATCH) < 0 ||
+	    make_upper(upper, source, is_etc(wanted)) < 0 ||
 	    mount("overlay", wanted->path, "overlay", MS_NODEV, options) < 0)
 		return err_sys(err, "cannot lay an overlay on %s", wanted->path);
 	if (wanted->kind != GUEST_SCRATCH)
@@ -153,7 +169,9 @@ static int add_mount(const struct guest_setup *setup, size_t index, struct layer
 		return bind_live(setup, source, wanted->path, err);
 	if (wanted->kind == GUEST_READ_ONLY)
 		return bind_read_only(setup, source, wanted->path, err);
-	if (wanted->kind == GUEST_SCRATCH && ground->view_is_mounts)
+	if (wanted->kind == GUEST_OWN_DIR)
+		return make_own_dir(setup, wanted->path, err);
+	if (is_etc(wanted) && ground->view_is_mounts)
 		return copy_outline(setup, wanted->path, err);
 	return lay_overlay(setup, index, source, layers, err);
 }

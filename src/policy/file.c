@@ -262,7 +262,8 @@ static int take_section(struct walk *walk, const char *full, size_t skip, struct
 	return 0;
 }
 
-int policy_file_parse(const char *name, struct span text, struct policy_file *file, struct err *err)
+int policy_file_parse(const char *name, struct span text, bool may_bound, struct policy_file *file,
+		      struct err *err)
 {
 	AUTO(node_free) struct node root = { 0 };
 	struct walk walk = { .name = name, .file = file };
@@ -272,5 +273,10 @@ int policy_file_parse(const char *name, struct span text, struct policy_file *fi
 	if (r == 0)
 		r = take_section(&walk, "", 0, &root, &file->body, err);
 	map_clear(&walk.seen, NULL);
+	if (r == 0 && file->ceiling.origin && !may_bound)
+		return err_set(
+			err, EINVAL,
+			"%s: ceiling: only the organisation's policy file and the user's may have one; move it there",
+			file->ceiling.origin);
 	return r;
 }

@@ -33,9 +33,12 @@ struct policy_file {
 
 void policy_file_free(struct policy_file *file);
 
-/* Fills a zeroed `file`, which needs freeing even after a failure. Errors begin with `name`. */
-MUST_USE int policy_file_parse(const char *name, struct span text, struct policy_file *file,
-			       struct err *err);
+/*
+ * Fills a zeroed `file`, which needs freeing even after a failure. Errors begin with `name`.
+ * Unless `may_bound`, a ceiling is one.
+ */
+MUST_USE int policy_file_parse(const char *name, struct span text, bool may_bound,
+			       struct policy_file *file, struct err *err);
 
 /* NULL if the fragment does not have the key. */
 const struct setting *fragment_find(const struct fragment *fragment, const struct policy_key *key);

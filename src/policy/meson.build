@@ -4,6 +4,8 @@ policy = declare_dependency(
     'document.c',
     'file.c',
     'glob.c',
+    'mirror_url.c',
+    'mirrors.c',
     'keys.c',
     'network.c',
     'network_address.c',

@@ -134,6 +134,7 @@ void policy_free(struct policy *policy)
 		policy_file_free(layers->files[i]);
 		free(layers->files[i]);
 	}
+	mirrors_free(&policy->mirrors);
 	free(layers->files);
 	free(layers->ceilings);
 	free(layers);
@@ -277,7 +278,7 @@ int policy_add_file(struct policy *policy, const char *name, struct span text, u
 {
 	struct policy_file *file = new_file(policy);
 
-	if (policy_file_parse(name, text, file, err) < 0)
+	if (policy_file_parse(name, text, file_flags & FILE_MAY_BOUND, file, err) < 0)
 		return err_result(err);
 	if (file_flags & FILE_ONLY_CEILING) {
 		struct policy_file whole = *file;
@@ -287,11 +288,6 @@ int policy_add_file(struct policy *policy, const char *name, struct span text, u
 		policy_file_free(&whole);
 	}
 	file->flags = file_flags;
-	if (file->ceiling.origin && !(file_flags & FILE_MAY_BOUND))
-		return err_set(
-			err, EINVAL,
-			"%s: ceiling: only the organisation's policy file and the user's may have one; move it there",
-			file->ceiling.origin);
 	if (((file_flags & FILE_UNTRUSTED) && check_untrusted(policy, file, err) < 0) ||
 	    lay_all(policy, &file->body, err) < 0)
 		return err_result(err);

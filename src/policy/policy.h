@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "base/map.h"
 #include "base/strv.h"
+#include "policy/mirrors.h"
 #include "policy/network.h"
 #include "policy/tier.h"
 
@@ -52,6 +53,8 @@ struct policy {
 	enum record_forward record_forward;
 	char *kernel, *kernel_modules, *qemu, *runsc; /* or NULL */
 
+	struct mirrors
+		mirrors;       /* the settings behind @pip and its kin, once the tools were asked */
 	struct layers *layers; /* what the fields were made from */
 };
 

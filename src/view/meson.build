@@ -2,6 +2,7 @@ view = declare_dependency(
   link_with: static_library(
     'view',
     'account.c',
+    'downloads.c',
     'environment.c',
     'expose.c',
     'git.c',

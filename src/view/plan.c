@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "view/account.h"
+#include "view/downloads.h"
 #include "view/environment.h"
 #include "view/expose.h"
 #include "view/repository.h"
@@ -147,5 +148,9 @@ int view_plan(const struct view_request *request, struct view *view, struct gues
 	view->cwd = choose_cwd(view);
 	environment_inherit(view, &setup->env);
 	add_mounts(view, setup);
+	if (request->caches)
+		downloads_add_caches(request->caches, &places, view, setup, notices);
+	if (request->mirrors)
+		downloads_add_mirrors(request->mirrors, setup);
 	return 0;
 }

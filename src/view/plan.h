@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/err.h"
+#include "policy/mirrors.h"
 #include "view/view.h"
 #include "wire/setup.h"
 
@@ -11,7 +12,9 @@ struct view_request {
 	const struct strv *hide;      /* further gitignore patterns to keep from the guest */
 	bool hide_secrets;            /* false for reviewed code: nothing is hidden or scrubbed */
 	bool live;
-	const char *user; /* --user, as typed; NULL for the caller */
+	const char *user;              /* --user, as typed; NULL for the caller */
+	const struct strv *caches;     /* by name; may be NULL */
+	const struct mirrors *mirrors; /* may be NULL */
 };
 
 /*

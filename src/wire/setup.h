@@ -22,6 +22,7 @@ enum guest_mount_kind {
 	GUEST_GIT_DIR,   /* the same, for a git directory outside the workspace */
 	GUEST_WORKSPACE, /* a writable overlay whose changes go back */
 	GUEST_LIVE,      /* either of those two, written straight through to the host */
+	GUEST_OWN_DIR,   /* not from the view: a directory that the user may write in */
 	GUEST_MOUNT_KIND_COUNT,
 };
 
