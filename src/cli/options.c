@@ -5,6 +5,8 @@
 #include "base/alloc.h"
 #include "base/text.h"
 
+#define FORM_WIDTH 19
+
 static void print_help(const struct command_spec *spec)
 {
 	AUTO(strv_free) struct strv examples = { 0 };
@@ -14,7 +16,10 @@ static void print_help(const struct command_spec *spec)
 		const struct option_spec *option = &spec->options[i];
 		AUTO_FREE char *form = xasprintf("--%s %s", option->name, option->argument ?: "");
 
-		printf("  %-18s %s\n", form, option->help);
+		if (strlen(form) > FORM_WIDTH)
+			printf("  %s\n  %*s %s\n", form, FORM_WIDTH, "", option->help);
+		else
+			printf("  %-*s %s\n", FORM_WIDTH, form, option->help);
 	}
 	printf("\nExamples:\n");
 	strv_split(&examples, spec->examples, "\n");

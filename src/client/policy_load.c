@@ -188,6 +188,28 @@ static int check_paths(const struct policy *policy, const char *workspace, struc
 	return 0;
 }
 
+/* The view and the gateway would find these faults too, but could not say whose line it is. */
+static int check_references(const struct policy *policy, struct err *err)
+{
+	const struct network_rules *allow = &policy->network.allow;
+
+	for (const struct policy_key *key = policy_keys; key->name; key++) {
+		const struct in_force *force = policy_in_force(policy, key);
+
+		for (size_t i = 0; key->type == &type_paths && i < force->count; i++)
+			if (access(force->values[i]->text, F_OK) < 0)
+				return err_sys(err, "%s: %s: %s", force->values[i]->origin,
+					       key->name, force->values[i]->text);
+	}
+	for (size_t i = 0; i < allow->len; i++)
+		if (allow->items[i].secret)
+			return err_set(
+				err, ENOTSUP,
+				"%s: network.allow: this Cordon brokers no secrets; remove `secret: %s`",
+				allow->items[i].origin, allow->items[i].secret);
+	return 0;
+}
+
 static int check_reviewed(const struct policy *policy, const struct workspace *workspace,
 			  struct err *err)
 {
@@ -218,7 +240,7 @@ int policy_settle(const struct policy_request *request, struct policy *policy, s
 	if (add_layers(&loader, request, err) < 0 ||
 	    mirrors_expand(policy, workspace.path, err) < 0 ||
 	    policy_finish(policy, request->provenance, err) < 0 ||
-	    check_paths(policy, workspace.path, err) < 0)
+	    check_paths(policy, workspace.path, err) < 0 || check_references(policy, err) < 0)
 		return err_result(err);
 	return check_reviewed(policy, &workspace, err);
 }

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "base/units.h"
 
-#define QUOTE_ADVICE "put a value that starts with *, & or ! in quotes"
+#define QUOTE_ADVICE "put a value that starts with *, @, & or ! in quotes"
 
 struct parser {
 	yaml_parser_t yaml;
@@ -67,7 +67,7 @@ static int describe_failure(struct parser *parser, struct err *err)
 	if (!yaml->context)
 		return err_set(err, EINVAL, "not valid YAML: %s", problem);
 	if (strstr(yaml->context, "alias") || strstr(yaml->context, "anchor") ||
-	    strstr(yaml->context, " tag"))
+	    strstr(yaml->context, " tag") || yaml->buffer.pointer[0] == '@')
 		return err_set(err, EINVAL, "not valid YAML: " QUOTE_ADVICE);
 	return err_set(err, EINVAL, "not valid YAML: %s (%s, from line %zu)%s", problem,
 		       yaml->context, yaml->context_mark.line + 1,

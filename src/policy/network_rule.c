@@ -186,19 +186,17 @@ static int take_member(const struct member *member, const struct node *node,
 
 static int parse_map(const struct node *node, struct network_rule *rule, struct err *err)
 {
+	const char *keys[ARRAY_LEN(members) + 1] = { NULL };
 	bool seen[ARRAY_LEN(members)] = { false };
 
+	for (size_t m = 0; m < ARRAY_LEN(members); m++)
+		keys[m] = members[m].key;
 	for (size_t i = 0; i < node->child_count; i++) {
 		const struct node *child = &node->children[i];
-		size_t m = 0;
+		int m = document_key_find(child->key, keys, err);
 
-		while (m < ARRAY_LEN(members) && !text_equal(members[m].key, child->key))
-			m++;
-		if (m == ARRAY_LEN(members))
-			return err_set(
-				err, EINVAL,
-				"unknown key '%.300s'; a rule has host, methods, paths, secret, inspect and private",
-				child->key);
+		if (m < 0)
+			return err_wrap(err, "%.300s", child->key);
 		if (seen[m])
 			return err_set(err, EINVAL, "'%s' is repeated", child->key);
 		seen[m] = true;

@@ -184,6 +184,15 @@ def test_files_that_cannot_be_read_are_refused(box, machine):
     assert "only the organisation's" in machine.cordon("trust", status=125).err
 
 
+def test_what_a_file_refers_to_must_exist(box, machine):
+    user = machine.user(f"\nfiles: {{read_only: [{box.home}/data]}}")
+    assert f"{user}:2: files.read_only: {box.home}/data: No such file" in machine.refusal()
+    box.write(box.home / "data")
+    machine.explain()
+    machine.user("network: {allow: [{host: a.example, secret: api}]}")
+    assert "remove `secret: api`" in machine.refusal()
+
+
 @pytest.mark.parametrize("options", [[], ["--user"]])
 def test_init_writes_valid_examples_and_overwrites_nothing(box, machine, options):
     before = machine.explain()
