@@ -103,6 +103,36 @@ install_missing() {
 	((${#missing[@]} == 0)) || die "installed, but still not usable: ${missing[*]}"
 }
 
+# Debian 12's own runsc cannot run in a user namespace. Keep in step with src/engine/gvisor/gvisor.c.
+has_runsc() { [[ $(runsc --version) =~ 20[0-9]{6} ]] && ((BASH_REMATCH[0] >= 20240729)); }
+
+# Takes runsc from the release's backports, at the mirror that apt uses for the release itself.
+# The source and its lists are temporary, so apt's own configuration stays as it was.
+install_runsc() {
+	has_runsc &>/dev/null && return
+	has_program apt-get >/dev/null && can_be_root || return 1
+	local release mirror dir status=0
+	release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+	quietly apt_get update || true
+	# shellcheck disable=SC2016 # the format is apt's
+	mirror=$(apt-get indextargets --format '$(REPO_URI)' "Codename: $release" "Origin: Debian" | sed -n 1p)
+	say "installing runsc"
+	if [[ $release != bookworm || -z $mirror ]]; then
+		quietly apt_get install --no-install-recommends --no-remove runsc && has_runsc &>/dev/null
+		return
+	fi
+	dir=$(mktemp -d) && chmod 755 "$dir" && mkdir -p "$dir/lists/partial" || return
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $release-backports main" \
+		>"$dir/sources.list"
+	local only=(-o "Dir::Etc::SourceList=$dir/sources.list" -o Dir::Etc::SourceParts=-
+		-o "Dir::State::Lists=$dir/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
+	quietly apt_get "${only[@]}" update &&
+		quietly apt_get "${only[@]}" install --no-install-recommends --no-remove "runsc/$release-backports" &&
+		has_runsc &>/dev/null || status=1
+	as_root rm -rf "$dir"
+	return "$status"
+}
+
 # configure DIRECTORY MESON-OPTION...
 configure() {
 	local dir=$1 stamp="$root ${*:2}"

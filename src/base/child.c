@@ -1,6 +1,7 @@
 #include "base/child.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
@@ -47,7 +48,7 @@ static int arrange_fds(const struct launch *launch, struct err *err)
 		if (sources[i] < 0)
 			return err_sys(err, "cannot pass descriptor %d", i);
 	}
-	if (close_range(0, ~0U, CLOSE_RANGE_CLOEXEC) < 0)
+	if (close_range(0, INT_MAX, CLOSE_RANGE_CLOEXEC) < 0)
 		return err_sys(err, "cannot close descriptors (Linux 5.13 or later is needed)");
 	for (int i = 0; i < LAUNCH_FDS_MAX; i++)
 		if (sources[i] >= 0 && dup2(sources[i], i) < 0)

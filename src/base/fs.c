@@ -14,6 +14,28 @@
 #include "base/text.h"
 #include "base/units.h"
 
+/* For gVisor, which has no openat2(). Stricter: it takes no ".." at all. */
+static int open_stepwise(int dir_fd, const char *path, int flags, mode_t mode)
+{
+	AUTO(strv_free) struct strv names = { 0 };
+	AUTO_CLOSE int fd = -1;
+
+	strv_split(&names, path, "/");
+	errno = *path ? EXDEV : ENOENT;
+	if (*path == '/' || strv_contains(&names, ".."))
+		return -1;
+	for (size_t i = 0; i < names.len; i++) {
+		AUTO_CLOSE int parent_fd = fd_take(&fd);
+		int how = i + 1 == names.len ? flags : O_PATH | O_DIRECTORY;
+
+		fd = openat(i ? parent_fd : dir_fd, names.items[i], how | O_NOFOLLOW | O_CLOEXEC,
+			    mode);
+		if (fd < 0)
+			return -1;
+	}
+	return fd_take(&fd);
+}
+
 int open_beneath(int dir_fd, const char *path, int flags, mode_t mode)
 {
 	struct open_how how = {
@@ -21,8 +43,9 @@ int open_beneath(int dir_fd, const char *path, int flags, mode_t mode)
 		.mode = mode,
 		.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS,
 	};
+	int fd = (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
 
-	return (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+	return fd < 0 && errno == ENOSYS ? open_stepwise(dir_fd, path, flags, mode) : fd;
 }
 
 int file_read(int dir_fd, const char *path, size_t limit, struct buf *out, struct err *err)

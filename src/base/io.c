@@ -24,13 +24,13 @@ void fd_close(int *fd)
 void fds_close_others(const int *kept, size_t count)
 {
 	for (unsigned from = STDERR_FILENO + 1;;) {
-		unsigned next = UINT_MAX;
+		unsigned next = INT_MAX; /* gVisor takes no more */
 
 		for (size_t i = 0; i < count; i++)
 			if (kept[i] >= 0 && (unsigned)kept[i] >= from)
 				next = MIN(next, (unsigned)kept[i]);
 		CHECK(next == from || close_range(from, next - 1, 0) == 0);
-		if (next == UINT_MAX)
+		if (next == INT_MAX)
 			return;
 		from = next + 1;
 	}

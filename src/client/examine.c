@@ -11,6 +11,7 @@
 #include "base/program.h"
 #include "base/units.h"
 #include "client/policy_load.h"
+#include "engine/cgroup.h"
 #include "engine/engine.h"
 #include "jail/confine.h"
 #include "jail/jail.h"
@@ -135,31 +136,64 @@ static void examine_policy(struct policy *policy, struct findings *findings)
 		     file_exists(user) ? "" : " (none)");
 }
 
+static void examine_limits(struct findings *findings)
+{
+	AUTO_FREE char *cgroup = NULL;
+	struct err err;
+
+	if (cgroup_find_own(&cgroup, &err) == 0) {
+		findings_add(findings, "limits", VERDICT_OK, NULL,
+			     "every engine enforces --cpus, --memory and --disk (cgroup: %s)",
+			     cgroup);
+		return;
+	}
+	err_prepend(&err,
+		    "every engine enforces --cpus and --disk, but only a virtual machine --memory");
+	findings_add_failure(findings, "limits", VERDICT_LIMITED, &err);
+}
+
 static void examine_tier(const struct policy *policy, enum tier tier, unsigned offered,
 			 struct findings *findings)
 {
-	unsigned usable = offered & policy->boundaries[tier];
-	enum boundary best = BOUNDARY_HARDWARE;
+	enum boundary best;
 	AUTO_FREE char *fix = xasprintf(
 		"make KVM usable, or put `boundaries: {%s: [hardware, emulated]}` in your policy",
 		tier_name(tier));
 
-	while (usable && !(usable & BOUNDARY_BIT(best)))
-		best--;
-	if (usable)
+	if (boundary_choose(tier, offered & policy->boundaries[tier], &best))
 		findings_add(findings, tier_name(tier),
-			     best == BOUNDARY_HARDWARE ? VERDICT_OK : VERDICT_LIMITED, NULL,
-			     "this tier runs behind the boundary `%s`", boundary_name(best));
+			     best == BOUNDARY_HARDWARE || best == BOUNDARY_SHARED_KERNEL
+				     ? VERDICT_OK
+				     : VERDICT_LIMITED,
+			     NULL, "this tier runs behind the boundary `%s`", boundary_name(best));
 	else
 		findings_add(findings, tier_name(tier),
 			     tier == policy->tier ? VERDICT_MISSING : VERDICT_LIMITED,
-			     offered ? fix : "mend what is missing above", "this tier cannot run");
+			     offered & BOUNDARY_BIT(BOUNDARY_EMULATED)
+				     ? fix
+				     : "mend what is missing above",
+			     "this tier cannot run");
+}
+
+/* Yields the boundaries on offer. An engine is not missed while the policy's tier has another. */
+static unsigned examine_engines(const struct policy *policy, struct findings *findings)
+{
+	size_t first = findings->len;
+	unsigned offered = 0;
+	enum boundary best;
+
+	for (size_t i = 0; engines[i]; i++)
+		offered |= engines[i]->examine(policy, findings);
+	if (boundary_choose(policy->tier, offered & policy->boundaries[policy->tier], &best))
+		for (size_t i = first; i < findings->len; i++)
+			findings->items[i].verdict =
+				MIN(findings->items[i].verdict, VERDICT_LIMITED);
+	return offered;
 }
 
 void examine_host(struct findings *findings)
 {
 	AUTO(policy_free) struct policy policy;
-	unsigned offered = 0;
 
 	examine_linux(findings);
 	examine_jail(findings);
@@ -170,9 +204,9 @@ void examine_host(struct findings *findings)
 	examine_policy(&policy, findings);
 
 	bool host_is_fit = !findings_include(findings, VERDICT_MISSING);
+	unsigned offered = examine_engines(&policy, findings);
 
-	for (size_t i = 0; engines[i]; i++)
-		offered |= engines[i]->examine(&policy, findings);
+	examine_limits(findings);
 	for (unsigned tier = 0; tier < TIER_COUNT; tier++)
 		examine_tier(&policy, tier, host_is_fit ? offered : 0, findings);
 }

@@ -88,6 +88,7 @@ const struct engine engine_container = {
 	.name = "container",
 	.boundaries = BOUNDARY_BIT(BOUNDARY_SHARED_KERNEL),
 	.mounts_view = true,
+	.one_account = true,
 	.suits = suits,
 	.prepare = prepare,
 	.start = start,

@@ -3,10 +3,12 @@
 #include "base/alloc.h"
 #include "base/io.h"
 #include "base/text.h"
+#include "engine/cgroup.h"
 #include "engine/container.h"
+#include "engine/gvisor/gvisor.h"
 #include "engine/qemu/qemu.h"
 
-const struct engine *const engines[] = { &engine_qemu, &engine_container, NULL };
+const struct engine *const engines[] = { &engine_qemu, &engine_gvisor, &engine_container, NULL };
 
 bool boundary_choose(enum tier tier, unsigned boundaries, enum boundary *chosen)
 {
@@ -74,4 +76,14 @@ void machine_stop(struct machine *machine)
 	fd_close(&machine->channel_fd);
 	fd_close(&machine->errors_fd);
 	fd_close(&machine->control_fd);
+	fd_close(&machine->memory_events_fd);
+}
+
+bool machine_lacked_memory(struct machine *machine)
+{
+	uint64_t before = machine->memory_kills;
+
+	if (machine->memory_events_fd >= 0)
+		machine->memory_kills = cgroup_memory_kills(machine->memory_events_fd);
+	return machine->memory_kills > before;
 }

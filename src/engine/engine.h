@@ -29,14 +29,20 @@ void engine_plan_read(struct reader *reader, struct engine_plan *plan);
 struct machine {
 	struct child child;
 	int channel_fd;
-	int errors_fd;  /* the process's standard error */
-	int control_fd; /* the engine's own, or -1; readable when it has news */
+	int errors_fd;        /* the process's standard error */
+	int control_fd;       /* the engine's own, or -1; readable when it has news */
+	int memory_events_fd; /* of its cgroup, or -1 */
+	uint64_t memory_kills;
 };
 
-#define MACHINE_NONE ((struct machine){ .channel_fd = -1, .errors_fd = -1, .control_fd = -1 })
+#define MACHINE_NONE                                                                               \
+	((struct machine){                                                                         \
+		.channel_fd = -1, .errors_fd = -1, .control_fd = -1, .memory_events_fd = -1 })
 
 /* Kills the process and closes what is open. */
 void machine_stop(struct machine *machine);
+/* Whether the host has killed a process of it for lack of memory since this was last asked. */
+bool machine_lacked_memory(struct machine *machine);
 
 enum machine_news {
 	MACHINE_FINE,
@@ -48,6 +54,7 @@ struct engine {
 	const char *name;
 	unsigned boundaries; /* all that it can be, on a host that has what it needs */
 	bool mounts_view;    /* by itself, so that there is no file server */
+	bool one_account;    /* a command cannot run as another user than its sandbox's */
 	/* Optional. ENOTSUP, with the cause and the remedy, if it cannot enforce this sandbox. */
 	int (*suits)(const struct policy *policy, const struct view *view, struct err *err);
 	/*

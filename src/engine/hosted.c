@@ -14,6 +14,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/program.h"
+#include "engine/cgroup.h"
 #include "engine/wake.h"
 #include "jail/root.h"
 #include "jail/userns.h"
@@ -26,13 +27,17 @@ int hosted_prepare(const struct policy *policy, const char *engine, struct engin
 		   struct err *err)
 {
 	const char *asker = policy_origin(policy, "memory");
+	AUTO_FREE char *cgroup = NULL;
 
-	if (asker)
-		return err_set(err, ENOTSUP, "%s cannot enforce the memory limit (%s)", engine,
-			       asker);
+	if (cgroup_find_own(&cgroup, err) == 0)
+		env_set(&plan->details, "cgroup", cgroup);
+	else if (asker)
+		return err_wrap(err, "%s cannot enforce the memory limit that %s sets", engine,
+				asker);
 	plan->engine = xstrdup(engine);
 	strv_addf(&plan->details, "cpus=%" PRIu64, policy->cpus);
-	strv_addf(&plan->details, "memory=%" PRIu64, policy->memory);
+	/* What the guest writes is kept in memory, so the default leaves room for that. */
+	strv_addf(&plan->details, "memory=%" PRIu64, policy->memory + (asker ? 0 : policy->disk));
 	strv_addf(&plan->details, "disk=%" PRIu64, policy->disk);
 	return 0;
 }
@@ -206,10 +211,33 @@ static int spawn(struct jail *jail, struct machine *machine, struct err *err)
 	return jail_start(jail, &machine->child, err);
 }
 
+static int open_in(const char *dir, const char *file, int flags, struct err *err)
+{
+	AUTO_FREE char *path = path_join(dir, file);
+	int fd = open(path, flags | O_CLOEXEC);
+
+	return fd < 0 ? err_sys(err, "cannot open %s", path) : fd;
+}
+
+static int limit_memory(const struct engine_plan *plan, struct jail *jail, struct machine *machine,
+			struct err *err)
+{
+	const char *parent = env_get(&plan->details, "cgroup");
+	/* A kernel in user space does not survive the loss of one of its processes. */
+	bool whole = plan->boundary == BOUNDARY_USERSPACE_KERNEL;
+
+	if (!parent)
+		return 0;
+	if (cgroup_make(parent, hosted_limit(plan, "memory"), whole, &jail->cgroup, err) < 0)
+		return err_result(err);
+	machine->memory_events_fd = open_in(jail->cgroup, "memory.events", O_RDONLY, err);
+	return MIN(machine->memory_events_fd, 0);
+}
+
 int hosted_start(const struct engine_plan *plan, struct jail *jail, struct machine *machine,
 		 struct err *err)
 {
-	if (spawn(jail, machine, err) < 0)
+	if (limit_memory(plan, jail, machine, err) < 0 || spawn(jail, machine, err) < 0)
 		return err_result(err);
 	if (guest_wake(machine->channel_fd, clock_now_ms() + WAKE_WITHIN_MS, err) < 0)
 		return explain(plan->engine, machine, err);

@@ -10,6 +10,7 @@ struct layer {
 	const char *path;           /* of the merged tree */
 	char *upper_dir;            /* on the scratch disk */
 	char *lower_dir;            /* the host's tree, read-only */
+	bool opaque; /* it shows neither the host's inode numbers nor the holes in files */
 };
 
 /*

@@ -118,7 +118,7 @@ static int lay_overlay(const struct guest_setup *setup, size_t index, const char
 	AUTO_FREE char *work = xasprintf(GUEST_DIR "/work%zu", index);
 	/* A link stands in for the real path, whose commas and colons would be read as syntax. */
 	AUTO_FREE char *lower = xasprintf(GUEST_DIR "/lower%zu", index);
-	AUTO_FREE char *options = xasprintf("lowerdir=%s,upperdir=%s,workdir=%s,%s", lower, upper,
+	AUTO_FREE char *options = xasprintf("lowerdir=%s,upperdir=%s,workdir=%s%s", lower, upper,
 					    work, ground->overlay_options);
 
 	if (make_dirs(setup, wanted->path, err) < 0)
@@ -129,7 +129,8 @@ static int lay_overlay(const struct guest_setup *setup, size_t index, const char
 		return err_sys(err, "cannot lay an overlay on %s", wanted->path);
 	if (wanted->kind != GUEST_SCRATCH)
 		*ARRAY_PUSH(layers->items, layers->len) =
-			(struct layer){ wanted->kind, wanted->path, TAKE(upper), xstrdup(source) };
+			(struct layer){ wanted->kind, wanted->path, TAKE(upper), xstrdup(source),
+					ground->opaque_files };
 	return 0;
 }
 

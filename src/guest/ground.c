@@ -11,11 +11,16 @@
 #include "base/text.h"
 
 const struct ground *ground = &ground_vm;
+char **ground_args;
 
-void ground_choose(const char *argument)
+void ground_choose(int argc, char **argv)
 {
-	if (argument && text_equal(argument, GUEST_IN_JAIL))
+	if (argc == 2 && text_equal(argv[1], GUEST_IN_JAIL))
 		ground = &ground_jail;
+	if (argc == 5 && text_equal(argv[1], GUEST_IN_GVISOR)) {
+		ground = &ground_gvisor;
+		ground_args = argv + 2;
+	}
 }
 
 int mount_new(const char *source, const char *target, const char *type, unsigned long flags,

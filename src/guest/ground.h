@@ -10,14 +10,16 @@ struct ground {
 	 */
 	int (*confine_first)(struct err *err);
 	int (*confine_builder)(struct err *err);
-	const char *overlay_options;
-	bool own_linux;      /* with a clock, entropy and memory of its own to look after */
-	bool view_is_mounts; /* one for each tree, and an overlay sees only one */
+	const char *overlay_options; /* each after a comma */
+	bool own_linux;              /* with a clock, entropy and memory of its own to look after */
+	bool opaque_files;           /* see struct layer */
+	bool view_is_mounts;         /* one for each tree, and an overlay sees only one */
 };
 
-extern const struct ground ground_vm, ground_jail;
+extern const struct ground ground_vm, ground_jail, ground_gvisor;
 /* Set before all else. */
 extern const struct ground *ground;
+extern char **ground_args;
 
 /* The same on every ground. */
 MUST_USE int mount_new(const char *source, const char *target, const char *type,
@@ -26,5 +28,5 @@ MUST_USE int mount_new(const char *source, const char *target, const char *type,
 MUST_USE int make_usual_places(struct err *err);
 MUST_USE int raise_loopback(struct err *err);
 
-/* Sets `ground` from the program's argument, which may be NULL. */
-void ground_choose(const char *argument);
+/* Sets `ground` from the program's arguments. */
+void ground_choose(int argc, char **argv);

@@ -106,6 +106,6 @@ const struct ground ground_jail = {
 	.confine_first = confine_first,
 	.confine_builder = confine_builder,
 	/* In a user namespace there is no redirect_dir, so a host's directory cannot be renamed. */
-	.overlay_options = "userxattr,xino=on,index=off,metacopy=off,volatile",
+	.overlay_options = ",userxattr,xino=on,index=off,metacopy=off,volatile",
 	.view_is_mounts = true,
 };

@@ -46,7 +46,7 @@ static int open_terminal(const struct command *command, struct plumbing *plumbin
 	if (master < 0 || unlockpt(master) < 0)
 		return -1;
 
-	AUTO_CLOSE int slave = ioctl(master, TIOCGPTPEER, flags);
+	AUTO_CLOSE int slave = open(ptsname(master) ?: "", flags);
 
 	if (slave < 0 || ioctl(master, TIOCSWINSZ, &command->size) < 0)
 		return -1;

@@ -28,6 +28,7 @@ struct guest {
 	struct stream files, changes;
 	bool refreshes; /* a live workspace comes through FUSE */
 	struct watch builder, children;
+	bool builder_spoke;
 	LIST_HEAD(, job) jobs;
 };
 
@@ -49,6 +50,11 @@ static void on_builder_report(struct watch *watch, uint32_t events)
 		mux_send(&guest->mux, span_of(message, (size_t)len));
 	else
 		loop_close(&guest->loop, watch);
+	if (len <= 0 && !guest->builder_spoke)
+		tell_host(guest,
+			  &(struct guest_message){ .type = GUEST_FAILED,
+						   .text = span_of_text("its builder crashed") });
+	guest->builder_spoke = true;
 }
 
 /* Shepherds, and what is left when one of them is killed. */
@@ -231,7 +237,7 @@ int main(int argc, char **argv)
 		say("this is the first process of a sandbox; use `cordon run`");
 		return EXIT_CORDON_FAILED;
 	}
-	ground_choose(argv[1]);
+	ground_choose(argc, argv);
 	serve(&guest, &err);
 	return say_failure(&err);
 }

@@ -8,6 +8,7 @@ guest_runtime = declare_dependency(
     base_portable_sources,
     wire_sources,
     'ground.c',
+    'gvisor.c',
     'jailed.c',
     'vm.c',
     override_options: guest_options,

@@ -147,7 +147,7 @@ const struct ground ground_vm = {
 	 * redirect_dir lets directories be renamed. xino gives the tree one device number, and
 	 * keeps the low bits of the host's inode numbers, which git compares with its index.
 	 */
-	.overlay_options = "redirect_dir=on,xino=on,index=off,metacopy=off,volatile",
+	.overlay_options = ",redirect_dir=on,xino=on,index=off,metacopy=off,volatile",
 	.own_linux = true,
 };
 

@@ -28,6 +28,7 @@ void jail_free(struct jail *jail)
 			close(jail->mounts[i].tree_fd);
 	}
 	free(jail->mounts);
+	free(jail->cgroup);
 	*jail = (struct jail){ 0 };
 }
 
@@ -125,6 +126,15 @@ static int change_account(const struct jail *jail, struct err *err)
 
 static int admit(pid_t pid, const void *context, struct err *err)
 {
+	const struct jail *jail = context;
+
+	if (jail->cgroup) {
+		AUTO_FREE char *path = xasprintf("%s/cgroup.procs", jail->cgroup);
+		AUTO_FREE char *text = xasprintf("%d", pid);
+
+		if (file_write(AT_FDCWD, path, span_of_text(text), 0, err) < 0)
+			return err_result(err);
+	}
 	return userns_map_ids(pid, err);
 }
 

@@ -41,6 +41,7 @@ struct jail {
 	const struct filter *filter;
 	const struct lease *lease; /* NULL but for a program that builds a sandbox */
 	bool has_proc;             /* its own, read-only */
+	char *cgroup;              /* the directory of one to start in, or NULL */
 	uint64_t memory_limit;     /* on private writable memory, per process; 0 for none */
 	uint64_t file_size_limit;  /* 0 for none */
 	/* For root only: the account to run as, so as to write in that account's tree. 0 to stay.

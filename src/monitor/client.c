@@ -113,6 +113,12 @@ static int on_exec(struct client *client, struct packet *packet, struct err *err
 	command_read(&reader, &command);
 	if (!reader_done(&reader) || command.argv.len == 0)
 		return err_set(err, EBADMSG, "the client sent a malformed command");
+	if (command.other_user && sandbox->engine->one_account &&
+	    (command.uid != sandbox->plan.setup.uid || command.gid != sandbox->plan.setup.gid))
+		return err_set(
+			err, ENOTSUP,
+			"--user: a sandbox of the engine %s has one account; give --user to `cordon start`",
+			sandbox->engine->name);
 	exec_add(client, &command, packet->fds + 1);
 	send_kept_notices(client);
 	return 0;

@@ -34,7 +34,10 @@ static void on_failed(struct sandbox *sandbox, const struct guest_message *messa
 
 static void on_exited(struct sandbox *sandbox, const struct guest_message *message)
 {
-	exec_on_exit(sandbox, exec_find(sandbox, message->command), message);
+	struct guest_message exited = *message;
+
+	exited.out_of_memory |= machine_lacked_memory(&sandbox->machine) && exited.number != 0;
+	exec_on_exit(sandbox, exec_find(sandbox, exited.command), &exited);
 }
 
 /* All that a guest may say, and when. Each comes once for what it answers, or ends the sandbox. */

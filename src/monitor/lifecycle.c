@@ -151,6 +151,9 @@ static void notice_losses(struct sandbox *sandbox)
 			ending = helper_describe(machine);
 		sandbox_fail(sandbox, "the sandbox ended unexpectedly: %s",
 			     ending ?: "its kernel shut down or crashed");
+		if (machine_lacked_memory(&sandbox->machine))
+			outcome_set(&sandbox->outcome, REASON_MEMORY, EXIT_SIGNAL_BASE + SIGKILL,
+				    "the sandbox ran out of memory; give it more with --memory");
 	}
 }
 

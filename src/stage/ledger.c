@@ -6,7 +6,7 @@
 
 #define MADE_DIR_MODE 0755
 
-/* A guest cannot know the inode number of a file that was hidden from it. */
+/* A guest cannot know the inode number or change time of a file that was hidden from it. */
 static bool guest_saw(const struct sighting *saw, const struct stat *st)
 {
 	enum entry_type type = entry_type_of(st->st_mode);
@@ -15,7 +15,8 @@ static bool guest_saw(const struct sighting *saw, const struct stat *st)
 		return false;
 	if (type == ENTRY_ABSENT || type == ENTRY_DIR)
 		return true;
-	return saw->inode == (uint32_t)st->st_ino && saw->size == (uint64_t)st->st_size &&
+	return (saw->inode == (uint32_t)st->st_ino || saw->inode == sighting_mark(st->st_ctim)) &&
+	       saw->size == (uint64_t)st->st_size &&
 	       (saw->mode & ACCESSPERMS) == (st->st_mode & ACCESSPERMS);
 }
 

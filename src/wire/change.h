@@ -69,9 +69,15 @@ void bundle_read(struct reader *reader, struct bundle *bundle);
 struct sighting {
 	enum entry_type type;
 	mode_t mode;
-	uint32_t inode; /* the low bits */
+	uint32_t
+		inode; /* the low bits; or sighting_mark(), where the guest's numbers are its own */
 	uint64_t size;
 };
+
+static inline uint32_t sighting_mark(struct timespec ctime)
+{
+	return (uint32_t)ctime.tv_sec * 1000000000U + (uint32_t)ctime.tv_nsec;
+}
 
 enum record_type {
 	RECORD_ENTRY,         /* what is at a path; a file's content follows */

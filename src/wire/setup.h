@@ -11,7 +11,7 @@
 
 /* Without a virtual machine: the guest program's argument, and where it finds its channel. */
 #define GUEST_IN_JAIL "--in-jail"
-#define GUEST_IN_GVISOR "--in-gvisor"
+#define GUEST_IN_GVISOR "--in-gvisor" /* then the UID, the GID and the bytes of scratch space */
 #define GUEST_CHANNEL_FD 3
 
 /* Each takes the path from the view, and puts it at the same path inside. */

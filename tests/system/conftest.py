@@ -1,6 +1,8 @@
 """Fixtures of the system tests: every test that takes `box` runs on each engine and account."""
 
 import fcntl
+import functools
+import json
 import os
 import pwd
 import shutil
@@ -11,7 +13,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, Account, Box
 
-ENGINES = os.environ.get("CORDON_TEST_ENGINES", "qemu container").split()
+ENGINES = os.environ.get("CORDON_TEST_ENGINES", "qemu gvisor container").split()
 ACCOUNTS = os.environ.get("CORDON_TEST_ACCOUNTS", "user root").split()
 SHARED = "CORDON_TEST_SHARED"
 
@@ -41,6 +43,18 @@ def shared():
     return Path(os.environ[SHARED])
 
 
+@functools.cache
+def lacking_engines(shared):
+    """Those that need what this host does not have, and why. Any other fault fails the tests."""
+    argv = [shared / "bin/cordon", "doctor", "--json"]
+    report = subprocess.run(argv, capture_output=True, text=True, check=False).stdout
+    return {
+        row["check"]: row["detail"]
+        for row in map(json.loads, report.splitlines())
+        if row["check"] in ("gvisor", "container") and row["status"] != "ok"
+    }
+
+
 @pytest.fixture
 def make_box(shared):
     """Makes boxes. Each account has one cache, so its kernel and templates are made once."""
@@ -49,6 +63,8 @@ def make_box(shared):
     def make(account_kind="user", engine="qemu", warm=True):
         if account_kind == "root" and os.getuid():
             pytest.skip("the tests were not started as root")
+        if engine in (lacking := lacking_engines(shared)):
+            pytest.skip(lacking[engine])
         account = Account.of(pwd.getpwuid(0)) if account_kind == "root" else Account.ordinary()
         cache = account.make_dir(shared / f"cache-{account_kind}")
         top = Path(tempfile.mkdtemp(dir=shared))

@@ -13,6 +13,8 @@ BUILD = Path(os.environ.get("CORDON_TEST_BUILD", REPOSITORY / "build")).resolve(
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 # Generous, for a slow and busy machine: it only turns a hang into a failure.
 PATIENCE_S = 300
+# What the host calls the process that the monitor starts for each engine.
+FIRST_PROCESSES = {"qemu": "qemu", "gvisor": "runsc", "container": "guest"}
 
 
 @dataclass(frozen=True)

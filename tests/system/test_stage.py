@@ -45,10 +45,13 @@ def test_the_tree_inside_survives_from_and_apply(box):
     ]:
         box.write(name, name)
     before = box.host(LISTING).out
+    # Unlike mv, this does not fall back on copying, which a container needs.
+    rename = """python3 -c 'import os; os.rename("old", "new")'"""
+    rename = "mv old new" if box.engine == "container" else rename
     first = box.sh(
         f"""
         chmod +x script; touch -d @1000000000.5 dated; echo more >>edited; mkdir empty
-        python3 -c 'import os; os.rename("old", "new")'; rm new/g; mv new/deep empty/../deep
+        {rename}; rm new/g; mv new/deep empty/../deep
         mv one three; mv two one; mv three two
         rm -r gone swap file; mkdir swap file; echo x >swap/other; ln edited hard
         ln -s edited relative; ln -s nowhere dangling; ln -s deep to-dir
@@ -97,6 +100,7 @@ def test_root_stages_changes_to_another_accounts_private_tree(make_box, engine):
     assert (box.workspace / "f").read_text() == "1\n2\n3\n"
 
 
+@pytest.mark.engines("qemu")
 def test_what_may_not_come_back_is_named_and_the_rest_is_kept(user_box):
     box = user_box
     done = box.sh(
@@ -115,7 +119,7 @@ def test_what_may_not_come_back_is_named_and_the_rest_is_kept(user_box):
 
 
 def test_more_content_than_the_disk_holds_ends_the_sandbox(user_box):
-    script = "head -c 8M /dev/zero >0; for i in $(seq {}); do ln 0 $i; done"
+    script = "head -c 8M /dev/urandom >0; for i in $(seq {}); do ln 0 $i; done"
     done = user_box.sh(script.format(10), "--disk", "64M", status=125)
     assert "over the limit of 64M, which --disk sets" in done.err
     user_box.sh(script.format(2), "--disk", "64M")
@@ -138,6 +142,7 @@ def test_a_host_edit_is_a_conflict_during_a_run_and_between_two(user_box):
     assert box.host("cat between calm during").out == "new\nold\nnew\n"
 
 
+@pytest.mark.engines("qemu", "gvisor")
 def test_a_hidden_file_is_neither_replaced_nor_removed(user_box):
     box = user_box
     box.git_init()

@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import PATIENCE_S, wait_until
+from harness import FIRST_PROCESSES, PATIENCE_S, wait_until
 
 # The second write goes to a page that is already dirty, so it moves none of the file's times.
 MAPPED_WRITER = """
@@ -32,8 +32,7 @@ def descendants(pid):
 
 
 def helper(run, name):
-    (pid,) = (p for p in descendants(run.pid) if name in Path(f"/proc/{p}/comm").read_text())
-    return pid
+    return next(p for p in descendants(run.pid) if name in Path(f"/proc/{p}/comm").read_text())
 
 
 def has_flushed(box):
@@ -53,7 +52,7 @@ def test_the_periodic_flush_is_kept_by_a_crash_and_updated_by_the_last(make_box,
     assert "still running" in crashing.cordon("apply", sets(crashing)[0]["id"], status=125).err
     os.write(crash.stdin.fileno(), b"go\n")
     assert crash.stdout.readline() == b"written\n"
-    os.kill(helper(crash, engine), signal.SIGKILL)
+    os.kill(helper(crash, FIRST_PROCESSES[engine]), signal.SIGKILL)
     assert crash.wait(PATIENCE_S) == 125
     (kept,) = sets(crashing)
     assert (kept["complete"], kept["running"]) == (False, False)

@@ -4,6 +4,7 @@
  * so there the merged tree is compared with the lower one.
  */
 #include <limits.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -93,6 +94,27 @@ static bool is_open_for_writing(int fd)
 	return false;
 }
 
+static int send_unless_blank(uint64_t offset, struct span bytes, void *stream, struct err *err)
+{
+	if (bytes.data[0] == 0 && memcmp(bytes.data, bytes.data + 1, bytes.len - 1) == 0)
+		return 0;
+	record_send(stream,
+		    &(struct record){ .type = RECORD_DATA, .offset = offset, .bytes = bytes });
+	return ((struct record_stream *)stream)->write_errno ? record_stream_push(stream, err) : 0;
+}
+
+static int send_content(struct courier *courier, int fd, uint64_t size, struct err *err)
+{
+	struct statvfs disk;
+
+	if (!courier->workspace->opaque)
+		return record_send_content(&courier->stream, fd, 0, size, err);
+	/* Holes are found by reading them, which for a file of any size could take for ever. */
+	if (fstatvfs(fd, &disk) == 0 && size / disk.f_frsize > disk.f_blocks)
+		return err_set(err, EFBIG, "it is larger than the disk");
+	return content_each(fd, 0, size, send_unless_blank, &courier->stream, err);
+}
+
 /* Each of these two yields whether what it sent can be relied on. */
 static bool send_file(struct scan *scan, const struct item *item, const struct record *entry)
 {
@@ -109,7 +131,7 @@ static bool send_file(struct scan *scan, const struct item *item, const struct r
 	bool settled = scan->courier->final || !is_open_for_writing(fd);
 
 	record_send(stream, entry);
-	if (record_send_content(stream, fd, 0, entry->size, &err) < 0) {
+	if (send_content(scan->courier, fd, entry->size, &err) < 0) {
 		record_send(stream, &(struct record){ .type = RECORD_CANCEL });
 		complain(scan, item->path, err.code);
 		return false;
@@ -129,7 +151,9 @@ static bool send_item(struct scan *scan, const struct item *item)
 		.mtime = item->st.st_mtim,
 		.size = (uint64_t)item->st.st_size,
 		.saw = { entry_type_of(item->host.st_mode), item->host.st_mode & ALLPERMS,
-			 (uint32_t)item->host.st_ino, (uint64_t)item->host.st_size },
+			 scan->courier->workspace->opaque ? sighting_mark(item->host.st_ctim)
+							  : (uint32_t)item->host.st_ino,
+			 (uint64_t)item->host.st_size },
 	};
 
 	if (entry.entry_type == ENTRY_FILE)

@@ -1,0 +1,163 @@
+#include "engine/gvisor/gvisor.h"
+
+#include <inttypes.h>
+
+#include "base/alloc.h"
+#include "base/fs.h"
+#include "base/program.h"
+#include "base/text.h"
+#include "engine/gvisor/veil.h"
+#include "engine/hosted.h"
+
+/* Releases are named for their day. Debian 12's own, of 2022, cannot run in a user namespace. */
+#define OLDEST_RUNSC "20240729"
+
+/* In the jail. runsc gives the guest nothing but ROOT. */
+#define RUNSC "/runsc"
+#define BUNDLE "/bundle"
+#define ROOT BUNDLE "/root"
+#define JAIL_ROOT_SIZE (256 * MIB)
+
+#define EVERY_CAPABILITY                                                                             \
+	"[\"CAP_CHOWN\",\"CAP_DAC_OVERRIDE\",\"CAP_DAC_READ_SEARCH\",\"CAP_FOWNER\",\"CAP_FSETID\"," \
+	"\"CAP_KILL\",\"CAP_SETGID\",\"CAP_SETUID\",\"CAP_SETPCAP\",\"CAP_SETFCAP\",\"CAP_MKNOD\","  \
+	"\"CAP_NET_BIND_SERVICE\",\"CAP_NET_ADMIN\",\"CAP_SYS_ADMIN\",\"CAP_SYS_CHROOT\","           \
+	"\"CAP_SYS_PTRACE\",\"CAP_SYS_NICE\",\"CAP_SYS_RESOURCE\"]"
+
+/* runsc makes namespaces and roots of its own, and then filters of its own that are far narrower.
+ */
+static const char *const calls_runsc[] = { "unshare",    "setns",  "umount2",
+					   "pivot_root", "chroot", NULL };
+
+struct bundle {
+	const struct view *view;
+	const struct guest_setup *setup;
+	uint64_t disk;
+};
+
+static int find_runsc(char **path, char **version, struct err *err)
+{
+	AUTO(launch_free) struct launch launch = { 0 };
+	AUTO(capture_free) struct capture capture = { 0 };
+	AUTO_FREE char *found = program_find("runsc");
+	const char *fix = "install runsc " OLDEST_RUNSC " or later (Debian 12: from backports)";
+
+	if (!found)
+		return err_set(err, ENOTSUP, "gVisor is not installed; %s", fix);
+	strv_add_all(&launch.argv, found, "--version");
+	if (child_run(&launch, NULL, &capture, err) < 0 || capture_check(&capture, found, err) < 0)
+		return engine_unfit(err);
+
+	/* "runsc version release-20240729.0", or Debian's "runsc version 0.0~20240729.0". */
+	char *line = buf_text(&capture.out);
+
+	line[strcspn(line, "\n")] = '\0';
+
+	const char *name = text_after(line, "runsc version ") ?: line, *day = strstr(name, "20");
+
+	if (!day || strverscmp(day, OLDEST_RUNSC) < 0)
+		return err_set(err, ENOTSUP, "%s is too old (%s); %s", found, name, fix);
+	*version = xstrdup(name);
+	*path = TAKE(found);
+	return 0;
+}
+
+static int prepare(const struct policy *policy, enum boundary boundary, bool quiet,
+		   struct engine_plan *plan, struct err *err)
+{
+	AUTO_FREE char *runsc = NULL;
+
+	if (find_runsc(&runsc, &plan->version, err) < 0)
+		return err_result(err);
+	plan->boundary = boundary;
+	env_set(&plan->details, "runsc", runsc);
+	return hosted_prepare(policy, "gvisor", plan, err);
+}
+
+static int suits(const struct policy *policy, const struct view *view, struct err *err)
+{
+	if (view->hide_secrets && hosted_check_overlay(view, "gvisor", err) < 0)
+		return err_result(err);
+	return hosted_suits(view, "gvisor", err);
+}
+
+/* An OCI runtime configuration. Only numbers go into it, so nothing needs quoting. */
+static char *describe(const struct bundle *bundle)
+{
+	return xasprintf("{\"ociVersion\":\"1.0.0\",\"root\":{\"path\":\"" ROOT
+			 "\",\"readonly\":true},"
+			 "\"process\":{\"cwd\":\"/\",\"user\":{\"uid\":0,\"gid\":0},"
+			 "\"args\":[\"" HOSTED_GUEST "\",\"" GUEST_IN_GVISOR
+			 "\",\"%u\",\"%u\",\"%" PRIu64 "\"],"
+			 "\"capabilities\":{\"bounding\":" EVERY_CAPABILITY
+			 ",\"effective\":" EVERY_CAPABILITY ",\"permitted\":" EVERY_CAPABILITY "}},"
+			 "\"linux\":{\"namespaces\":[{\"type\":\"pid\"},{\"type\":\"mount\"},"
+			 "{\"type\":\"network\"},{\"type\":\"ipc\"},{\"type\":\"uts\"}]}}",
+			 bundle->setup->uid, bundle->setup->gid, bundle->disk);
+}
+
+static int furnish(const void *context, struct err *err)
+{
+	static const char *const dirs[] = { "/tmp", ROOT "/dev", ROOT "/proc", ROOT "/sys",
+					    ROOT "/tmp" };
+	const struct bundle *bundle = context;
+	AUTO_FREE char *config = describe(bundle);
+
+	for (size_t i = 0; i < ARRAY_LEN(dirs); i++)
+		if (dir_make_all(AT_FDCWD, dirs[i], 0755, err) < 0)
+			return err_result(err);
+	if (file_write(AT_FDCWD, BUNDLE "/config.json", span_of_text(config), 0600, err) < 0)
+		return err_result(err);
+	return veil_lay(bundle->view, ROOT GUEST_VIEW, "/veils", err);
+}
+
+static int start(const struct engine_plan *plan, const struct view *view,
+		 const struct guest_setup *setup, struct machine *machine, struct err *err)
+{
+	const struct bundle bundle = { view, setup, hosted_limit(plan, "disk") };
+	const struct lease lease = {
+		.root_size = JAIL_ROOT_SIZE,
+		.cpus = (unsigned)hosted_limit(plan, "cpus"),
+		.furnish = furnish,
+		.context = &bundle,
+	};
+	struct filter filter = hosted_filter(&lease);
+	AUTO(jail_free) struct jail jail = { .filter = &filter, .lease = &lease };
+	struct strv *args = &jail.launch.argv;
+
+	filter.calls[ARRAY_LEN(filter.calls) - 1] = calls_runsc;
+	filter.namespaces = true;
+	if (hosted_mount(view, ROOT, &jail, err) < 0)
+		return err_result(err);
+	jail_mount(&jail, JAIL_READ, env_get(&plan->details, "runsc"), RUNSC);
+	strv_add_all(args, RUNSC, "--root=/state", "--network=none", "--ignore-cgroups",
+		     "--overlay2=none", "--host-uds=none", "--host-fifo=none");
+	strv_add_all(args, "run", "--bundle=" BUNDLE);
+	strv_addf(args, "--pass-fd=%d:%d", GUEST_CHANNEL_FD, GUEST_CHANNEL_FD);
+	strv_add(args, "sandbox");
+	return hosted_start(plan, &jail, machine, err);
+}
+
+static unsigned examine(const struct policy *policy, struct findings *findings)
+{
+	AUTO(engine_plan_free) struct engine_plan plan = { 0 };
+	struct err err;
+
+	if (prepare(policy, BOUNDARY_USERSPACE_KERNEL, true, &plan, &err) < 0) {
+		findings_add_failure(findings, "gvisor", VERDICT_MISSING, &err);
+		return 0;
+	}
+	findings_add(findings, "gvisor", VERDICT_OK, NULL, "%s, %s",
+		     env_get(&plan.details, "runsc"), plan.version);
+	return engine_gvisor.boundaries;
+}
+
+const struct engine engine_gvisor = {
+	.name = "gvisor",
+	.boundaries = BOUNDARY_BIT(BOUNDARY_USERSPACE_KERNEL),
+	.mounts_view = true,
+	.suits = suits,
+	.prepare = prepare,
+	.start = start,
+	.examine = examine,
+};
