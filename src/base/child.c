@@ -99,6 +99,10 @@ static pid_t fork_with_pidfd(unsigned long flags, struct child *child)
 	/* The first three arguments agree on x86-64 and aarch64. */
 	child->pid = (pid_t)syscall(SYS_clone, flags | CLONE_PIDFD | SIGCHLD, NULL, &child->pidfd,
 				    NULL, NULL);
+	if (child->pid < 0 && errno == EINVAL && !flags) {
+		child->pidfd = -1;
+		child->pid = fork();
+	}
 	return child->pid;
 }
 
@@ -176,9 +180,10 @@ int child_wait(struct child *child)
 	siginfo_t info = { 0 };
 
 	CHECK(child->pid > 0);
-	while (waitid(P_PIDFD, (id_t)child->pidfd, &info, WEXITED) < 0)
+	while ((child->pidfd < 0 ? waitid(P_PID, (id_t)child->pid, &info, WEXITED)
+				 : waitid(P_PIDFD, (id_t)child->pidfd, &info, WEXITED)) < 0)
 		CHECK(errno == EINTR);
-	close(child->pidfd);
+	fd_close(&child->pidfd);
 	*child = (struct child){ 0 };
 	return info.si_code == CLD_EXITED ? info.si_status : 128 + info.si_status;
 }
@@ -187,7 +192,10 @@ void child_kill(struct child *child)
 {
 	if (child->pid <= 0)
 		return;
-	syscall(SYS_pidfd_send_signal, child->pidfd, SIGKILL, NULL, 0);
+	if (child->pidfd < 0)
+		kill(child->pid, SIGKILL);
+	else
+		syscall(SYS_pidfd_send_signal, child->pidfd, SIGKILL, NULL, 0);
 	child_wait(child);
 }
 

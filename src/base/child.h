@@ -29,7 +29,7 @@ void launch_pass_fd(struct launch *launch, int fd, int as);
 /* A zeroed child is no process. */
 struct child {
 	pid_t pid;
-	int pidfd; /* readable once the process has ended */
+	int pidfd; /* readable once the process has ended; -1 under gVisor, which has none */
 };
 
 /* What the jail adds to a start. */

@@ -1,0 +1,249 @@
+"""The choice of engine, and what each engine must hold by its own means."""
+
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import PATIENCE_S, wait_until
+
+BOUNDARIES = {
+    "qemu": ("hardware", "emulated"),
+    "gvisor": ("userspace-kernel",),
+    "container": ("shared-kernel",),
+}
+
+
+def doctor(box, **options):
+    rows = box.cordon("doctor", "--json", **options).json_lines()
+    return {row["check"]: row for row in rows}
+
+
+def set_policy(box, text):
+    box.write(box.home / ".config/cordon/policy.yaml", f"version: 1\n{text}\n")
+
+
+def choose(box, *options, **call_options):
+    """Runs a sandbox without naming an engine."""
+    argv = ("run", "--result", box.top / "result.json", *options, "--", "true")
+    return box.cordon(*argv, **call_options)
+
+
+def in_own_mounts(box, preparation, argv, **options):
+    """Runs a program after `preparation`, whose mounts nothing else on the host sees."""
+    script = f'{preparation}; exec setpriv --inh-caps=-all "$@"'
+    user = ["--map-current-user", "--keep-caps"] if box.account.uid else []
+    return box.call(["unshare", *user, "--mount", "sh", "-ec", script, "sh", *argv], **options)
+
+
+@pytest.fixture
+def plain_box(make_box):
+    """On a host with gVisor and without KVM."""
+    box = make_box("user", "gvisor")
+    if doctor(box)["kvm"]["status"] == "ok":
+        pytest.skip("this host has KVM")
+    return box
+
+
+def test_each_tier_gets_its_first_choice_and_is_told_so(plain_box):
+    box = plain_box
+    for tier, engine in (("reviewed", "container"), ("agent", "gvisor")):
+        (notice,) = choose(box, "--quiet", "--tier", tier).err.splitlines()
+        assert f"the boundary is {BOUNDARIES[engine][0]}, not hardware" in notice
+        assert box.result()["engine"] == engine
+        assert choose(box, "--tier", tier, "--engine", engine).err == ""
+    set_policy(box, "boundaries: {reviewed: [userspace-kernel, emulated]}")
+    assert choose(box, "--tier", "reviewed").err == ""
+    assert box.result()["engine"] == "gvisor"
+
+
+def test_adversarial_code_is_refused_until_policy_accepts_emulation(plain_box):
+    box = plain_box
+    remedy = "boundaries: {adversarial: [hardware, emulated]}"
+    assert remedy in choose(box, "--tier", "adversarial", status=125).err
+    assert box.result()["reason"] == "refused"
+    done = choose(box, "--tier", "adversarial", "--engine", "gvisor", status=125)
+    assert "[hardware, userspace-kernel]" in done.err
+    set_policy(box, remedy)
+    choose(box, "--tier", "adversarial")
+    assert (box.result()["engine"], box.result()["boundary"]) == ("qemu", "emulated")
+
+
+def test_only_reviewed_code_shares_the_kernel(make_box):
+    box = make_box("user", "container")
+    assert "--tier reviewed" in box.sh("true", "--tier", "agent", status=125).err
+    box.sh("true", "--tier", "reviewed")
+    set_policy(box, "boundaries: {agent: [shared-kernel]}")
+    assert "reviewed" in box.sh("true", "--tier", "agent", status=125).err
+
+
+def test_an_old_runsc_is_passed_over_and_is_no_failure(plain_box):
+    box = plain_box
+    old = box.write(box.home / "runsc", "#!/bin/sh\necho runsc version 0.0~20221219.0\n", 0o755)
+    swap = f"mount --bind {old} {doctor(box)['gvisor']['detail'].split(',')[0]}"
+    assert "too old" in in_own_mounts(box, swap, [box.program, "doctor"]).out
+    assert "too old" in in_own_mounts(box, swap, box.run_argv("--", "true"), status=125).err
+    done = in_own_mounts(box, swap, [box.program, "run", "--", "true"])
+    assert "the boundary is emulated" in done.err and "too old" in done.err
+
+
+def test_the_guest_is_alone_with_what_it_was_given(box):
+    box.write(box.home / "private", "planted")
+    with open(box.write(box.home / "open"), "rb") as inherited:
+        done = box.sh(
+            """
+            test ! -e ~/private; touch /usr/new && exit 1; (: </dev/tty) && exit 1
+            echo $(ls /proc/self/fd); echo $(sed -n 's/:.*//p' /proc/net/dev)
+            python3 -c 'import os; os.openpty()'
+            python3 -c 'from socket import *; s = create_server(("", 8000)); \\
+                create_connection(("localhost", 8000))'
+            echo 1 >/dev/shm/f; echo 1 >~/f; echo 1 >/tmp/f
+            """,
+            pass_fds=[inherited.fileno()],
+        )
+    assert done.out == "0 1 2 3\nlo\n"
+    assert box.result()["boundary"] in BOUNDARIES[box.engine]
+
+
+@pytest.mark.engines("container")
+def test_commands_have_no_power_over_the_kernel_or_the_first_process(box):
+    probe = """
+import ctypes, errno, fcntl, os, platform, socket, termios
+libc = ctypes.CDLL(None, use_errno=True)
+def refusal(result):
+    return errno.errorcode[ctypes.get_errno()] if result < 0 else "allowed"
+def failure(call, *args):
+    try:
+        call(*args)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+    return "allowed"
+bpf, keyctl = {"x86_64": (321, 250), "aarch64": (280, 219)}[platform.machine()]
+print(*(refusal(libc.syscall(number, 0, 0, 0)) for number in (bpf, keyctl, 425)))
+print(refusal(libc.unshare(0x10000000)), refusal(libc.mount(b"none", b"/tmp", b"tmpfs", 0, None)))
+terminal = os.openpty()[1]
+print(failure(fcntl.ioctl, terminal, termios.TIOCSTI, b"x"), failure(termios.tcgetattr, terminal))
+print(failure(socket.socket, socket.AF_VSOCK), failure(socket.socket, socket.AF_UNIX))
+print(failure(open, "/proc/1/environ"), failure(open, "/proc/self/environ"))
+"""
+    done = box.sh(
+        f"""
+        python3 -c {shlex.quote(probe)}
+        kill -KILL 1; kill -STOP 1
+        echo $(sed -n 's/^Cap...:.0*//p' /proc/self/status); grep CapEff /proc/1/status
+        strace -o /dev/null true
+        """,
+        "--user",
+        "root",
+    )
+    assert done.out.splitlines() == [
+        "ENOSYS ENOSYS ENOSYS",
+        "ENOSYS EPERM",
+        "EPERM allowed",
+        "EAFNOSUPPORT allowed",
+        "EACCES allowed",
+        "",
+        "CapEff:\t0000000000001400",
+    ]
+
+
+def test_root_cannot_read_what_only_root_may_read_of_the_system(make_box, engine):
+    box = make_box("root", engine)
+    box.write("mine", "mine\n", mode=0o600)
+    plant = """
+        mount -t tmpfs -o mode=755 none /usr/src; mkdir -m 700 /usr/src/closed
+        for f in open owner group closed/f; do echo $f >/usr/src/$f; done
+        chmod 600 /usr/src/owner; chmod 640 /usr/src/group"""
+    script = "cat mine; cd /usr/src; cat open owner group closed/f"
+    done = in_own_mounts(box, plant, box.run_argv("--", "sh", "-c", script), status=1)
+    assert done.out == "mine\nopen\n"
+
+
+@pytest.mark.engines("qemu", "gvisor")
+def test_secrets_are_out_of_a_root_guests_reach(box):
+    box.write("tracked/.env", "tracked\n")
+    box.git_init()
+    box.host("git remote add origin https://planted@git.example.org/r")
+    for name in (".env", "a,b:c/deep/.env.local", "keys/one"):
+        box.write(name, "planted")
+    box.host("chmod 750 a,b:c")
+    set_policy(box, "files: {hide: [keys/]}")
+    script = """
+        cat tracked/.env; git remote get-url origin; stat -c %a a,b:c
+        grep -rl planted . "/.cordon/view$PWD" | wc -l; ls -A . a,b:c/deep | grep -c -e env -e keys || :
+    """
+    hidden = box.sh(script, "--user", "root")
+    assert hidden.out == "tracked\nhttps://git.example.org/r\n750\n0\n0\n"
+    assert box.sh("cat .env", "--tier", "reviewed").out == "planted"
+
+
+def test_a_toolchains_credentials_are_masked(box):
+    box.write(box.home / ".cargo/bin/tool", "#!/bin/sh\necho ran\n", 0o755)
+    box.write(box.home / ".cargo/credentials.toml", "planted")
+    path = {"PATH": f"{box.home}/.cargo/bin:{box.env['PATH']}"}
+    assert box.sh("tool; cat ~/.cargo/credentials.toml || :", env=path).out == "ran\n"
+
+
+@pytest.mark.engines("gvisor", "container")
+def test_limits_hold_or_are_refused(box):
+    script = """
+        taskset -p ffff $$ >/dev/null 2>&1 || :; nproc
+        head -c 32M /dev/zero >/tmp/fits; ! head -c 40M /dev/zero >~/more
+    """
+    assert box.sh(script, "--cpus", "1", "--disk", "64M").out in ("1\n", "2\n")
+    if doctor(box)["limits"]["status"] == "ok":
+        box.sh("head -c 64M /dev/zero | tail >/dev/null", "--memory", "256M")
+        box.sh("head -c 512M /dev/zero | tail >/dev/null", "--memory", "256M", status=137)
+        assert box.result()["reason"] == "memory"
+    else:
+        done = box.sh("true", "--memory", "256M", status=125)
+        assert "cannot enforce the memory limit that --memory sets" in done.err
+
+
+@pytest.mark.engines("gvisor", "container")
+def test_nothing_runs_as_root_or_outlives_a_killed_launcher(box):
+    def descendants(pid):
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [int(child) for found in lists for child in found.read_text().split()]
+        return [found for child in children for found in (child, *descendants(child))]
+
+    def is_alive(pid):
+        found = subprocess.run(["ps", "-ostat=", str(pid)], capture_output=True, check=False)
+        return found.stdout[:1] not in (b"", b"Z")
+
+    mounts = Path("/proc/self/mounts").read_text()
+    run = box.start("echo 1 >/tmp/f; echo ready; read never", stdin=subprocess.PIPE)
+    family = descendants(run.pid)
+    names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in family}
+    engines = [pid for pid in family if not names[pid].startswith("cordon")]
+    assert engines
+    for pid in engines:
+        assert "\nUid:\t0\t" not in Path(f"/proc/{pid}/status").read_text()
+    os.kill(run.pid, signal.SIGKILL)
+    run.wait(PATIENCE_S)
+    wait_until(lambda: not any(map(is_alive, family)), "the end of every process")
+    assert Path("/proc/self/mounts").read_text() == mounts
+
+
+def test_a_workspace_with_a_mount_in_it_is_refused_by_name(make_box):
+    box = make_box("user", "container")
+    box.account.make_dir(box.workspace / "data")
+    argv = box.run_argv("--", "true")
+    done = in_own_mounts(box, "mount -t tmpfs none data", argv, status=125)
+    assert f"mounted at {box.workspace}/data" in done.err
+    in_own_mounts(box, "mount -t tmpfs none .; cd $PWD", argv)
+
+
+def test_exec_as_another_user_works_or_is_refused_by_name(user_box):
+    box = user_box
+    sandbox = box.cordon("start", *box.engine_options(), "--lifetime", "5m").out.strip()
+    done = box.cordon("exec", sandbox, "--user", "root", "--", "id", "-u", status=None)
+    own = box.cordon("exec", sandbox, "--user", box.account.name, "--", "id", "-u", status=None)
+    box.cordon("stop", sandbox)
+    assert own.out == f"{box.account.uid}\n"
+    if box.engine == "container":
+        assert done.status == 125 and "--user" in done.err
+    else:
+        assert done.out == "0\n"
