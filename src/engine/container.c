@@ -40,15 +40,15 @@ static int suits(const struct policy *policy, const struct view *view, struct er
 	struct stat st;
 
 	/* An overlay can copy up only what belongs to IDs that its user namespace has. */
-	if (geteuid() != 0 && stat(view->workspace, &st) == 0 &&
+	if (!view->live && geteuid() != 0 && stat(view->workspace, &st) == 0 &&
 	    (st.st_uid != geteuid() || st.st_gid != getegid()))
 		return err_set(
 			err, ENOTSUP,
 			"container can change only files of your own user and primary group, which %s is not; change its owner, or run Cordon under `sg`",
 			view->workspace);
-	if (hosted_check_overlay(view, "container", err) < 0)
+	if (!view->live && hosted_check_overlay(view, "container", err) < 0)
 		return err_result(err);
-	return hosted_suits(view, "container", err);
+	return hosted_suits(policy, view, "container", err);
 }
 
 static int start(const struct engine_plan *plan, const struct view *view,
@@ -60,7 +60,7 @@ static int start(const struct engine_plan *plan, const struct view *view,
 		.root_size = hosted_limit(plan, "disk"),
 		.cpus = (unsigned)hosted_limit(plan, "cpus"),
 	};
-	const struct filter filter = hosted_filter(&lease);
+	const struct filter filter = hosted_filter(view, &lease);
 	AUTO(jail_free) struct jail jail = { .filter = &filter, .lease = &lease };
 
 	if (hosted_mount(view, "", &jail, err) < 0)

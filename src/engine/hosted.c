@@ -14,10 +14,12 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/program.h"
+#include "base/text.h"
 #include "engine/cgroup.h"
 #include "engine/wake.h"
 #include "jail/root.h"
 #include "jail/userns.h"
+#include "view/live.h"
 
 /* No distribution gives this ID to an account, so it owns nothing on the host. */
 #define SPARE_ID 65533
@@ -71,8 +73,16 @@ static int open_shift(const struct view *view, struct err *err)
 			   (struct id_pair){ SPARE_ID, SPARE_ID }, err);
 }
 
-int hosted_suits(const struct view *view, const char *engine, struct err *err)
+int hosted_suits(const struct policy *policy, const struct view *view, const char *engine,
+		 struct err *err)
 {
+	const char *asker = policy_origin(policy, "disk");
+
+	if (view->live && asker)
+		return err_set(
+			err, ENOTSUP,
+			"%s cannot hold live changes to the disk limit that %s sets; leave out the limit, or stage the changes",
+			engine, asker);
 	if (!needs_spare_account(view))
 		return 0;
 
@@ -106,7 +116,7 @@ int hosted_check_overlay(const struct view *view, const char *engine, struct err
 	return r;
 }
 
-struct filter hosted_filter(const struct lease *lease)
+struct filter hosted_filter(const struct view *view, const struct lease *lease)
 {
 	return (struct filter){
 		.calls = { calls_read_files, calls_write_files, calls_wait, calls_held_sockets,
@@ -115,6 +125,7 @@ struct filter hosted_filter(const struct lease *lease)
 		.threads = true,
 		.processes = true,
 		.ioctls = true,
+		.no_set_id = view->live,
 		.pinned = lease->cpus != 0,
 	};
 }
@@ -128,14 +139,52 @@ static bool needs_mount(const struct view *view, const struct view_tree *tree)
 	return !outer || (outer->kind < TREE_GIT_DIR && outer->kind < tree->kind);
 }
 
-static int mount_tree(const struct view_tree *tree, const char *top, int shift_fd,
-		      struct jail *jail, struct err *err)
+static void mount_in_view(const char *top, enum jail_mount_kind kind, const char *source,
+			  const char *path, struct jail *jail)
 {
-	AUTO_FREE char *target = xasprintf("%s" GUEST_VIEW "%s", top, tree->path);
+	AUTO_FREE char *target = xasprintf("%s" GUEST_VIEW "%s", top, path);
+
+	jail_mount(jail, kind, source, target);
+}
+
+/* A mount point cannot be renamed or removed, so each directory on the way becomes one. */
+static void guard(const struct view *view, const char *top, const char *path, struct map *pinned,
+		  struct jail *jail)
+{
+	AUTO_FREE char *dir = path_parent(path);
+
+	mount_in_view(top, JAIL_FREEZE, NULL, path, jail);
+	while (live_is_writable(view, dir) && !text_equal(dir, view_tree_of(view, dir)->path) &&
+	       !map_put(pinned, dir, pinned)) {
+		mount_in_view(top, JAIL_PIN, NULL, dir, jail);
+		*strrchr(dir, '/') = '\0';
+	}
+}
+
+static void guard_all(const struct view *view, const char *top, struct jail *jail)
+{
+	struct map pinned = { 0 };
+
+	for (size_t i = 0; i < view->guarded.len; i++)
+		guard(view, top, view->guarded.items[i], &pinned, jail);
+	for (size_t i = 0; i < view->tree_count; i++) {
+		const struct view_tree *tree = &view->trees[i];
+		AUTO_FREE char *parent = path_parent(tree->path);
+
+		if (tree->kind == TREE_PRIVATE && live_is_writable(view, parent))
+			guard(view, top, tree->path, &pinned, jail);
+	}
+	map_clear(&pinned, NULL);
+}
+
+static int mount_tree(const struct view *view, const struct view_tree *tree, const char *top,
+		      int shift_fd, struct jail *jail, struct err *err)
+{
+	enum jail_mount_kind kind = live_is_writable(view, tree->path) ? JAIL_WORK : JAIL_READ;
 	int fd;
 
-	jail_mount(jail, tree->kind == TREE_LINK ? JAIL_SYMLINK : JAIL_READ,
-		   tree->target ?: tree->path, target);
+	mount_in_view(top, tree->kind == TREE_LINK ? JAIL_SYMLINK : kind,
+		      tree->target ?: tree->path, tree->path, jail);
 	if (shift_fd < 0 || tree->kind < TREE_PRIVATE)
 		return 0;
 	if ((fd = tree_shift(tree->path, shift_fd, err)) >= 0)
@@ -167,14 +216,12 @@ int hosted_mount(const struct view *view, const char *top, struct jail *jail, st
 	jail_mount(jail, JAIL_READ, guest, guest_target);
 	for (size_t i = 0; i < view->tree_count; i++)
 		if (needs_mount(view, &view->trees[i]) &&
-		    mount_tree(&view->trees[i], top, shift_fd, jail, err) < 0)
+		    mount_tree(view, &view->trees[i], top, shift_fd, jail, err) < 0)
 			return err_result(err);
-	for (size_t i = 0; i < view->masks.len; i++) {
-		AUTO_FREE char *target = xasprintf("%s" GUEST_VIEW "%s", top, view->masks.items[i]);
-
+	for (size_t i = 0; i < view->masks.len; i++)
 		if (!strv_contains(&view->spared, view->masks.items[i]))
-			jail_mount(jail, JAIL_MASK, NULL, target);
-	}
+			mount_in_view(top, JAIL_MASK, NULL, view->masks.items[i], jail);
+	guard_all(view, top, jail);
 	return 0;
 }
 

@@ -15,12 +15,13 @@ MUST_USE int hosted_prepare(const struct policy *policy, const char *engine,
 /* A number that hosted_prepare() noted: "cpus" (0 for all), "memory" or "disk". */
 uint64_t hosted_limit(const struct engine_plan *plan, const char *name);
 /* As `suits` in struct engine. */
-MUST_USE int hosted_suits(const struct view *view, const char *engine, struct err *err);
+MUST_USE int hosted_suits(const struct policy *policy, const struct view *view, const char *engine,
+			  struct err *err);
 /* The same for the host kernel's overlay, which takes no tree with a mount in it. */
 MUST_USE int hosted_check_overlay(const struct view *view, const char *engine, struct err *err);
 
 /* All that a sandbox's commands may call. The last set of calls is left free. */
-struct filter hosted_filter(const struct lease *lease);
+struct filter hosted_filter(const struct view *view, const struct lease *lease);
 /* Puts the view at GUEST_VIEW and the guest program at HOSTED_GUEST, both beneath `top`; and
  * devices. */
 MUST_USE int hosted_mount(const struct view *view, const char *top, struct jail *jail,

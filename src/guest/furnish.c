@@ -66,13 +66,13 @@ static int bind_read_only(const struct guest_setup *setup, const char *source, c
 	return 0;
 }
 
-/* Where the view is mounts, the host has made this one writable already. */
+/* Without a file server, the host has made this one writable already. */
 static int bind_live(const struct guest_setup *setup, const char *source, const char *path,
 		     struct err *err)
 {
 	if (bind_read_only(setup, source, path, err) < 0)
 		return err_result(err);
-	if (!ground->view_is_mounts &&
+	if (ground->own_linux &&
 	    mount(NULL, path, NULL, MS_REMOUNT | MS_BIND | MS_NOSUID | MS_NODEV | MS_NOATIME,
 		  NULL) < 0)
 		return err_sys(err, "cannot make %s writable", path);

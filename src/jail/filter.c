@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 /* A name that this architecture or this libseccomp lacks is passed over, and so stays refused. */
 
@@ -153,6 +154,33 @@ static void add_rules(struct builder *builder, bool starting)
 			 &SCMP_A2(SCMP_CMP_EQ, O_RDWR));
 }
 
+static void refuse_mode_bit(struct builder *builder, scmp_datum_t bit)
+{
+	static const struct {
+		int call;
+		unsigned mode_at;
+		scmp_datum_t flag; /* in the argument before it, without which there is no mode */
+	} calls[] = {
+		{ SCMP_SYS(chmod), 1 },           { SCMP_SYS(fchmod), 1 },
+		{ SCMP_SYS(fchmodat), 2 },        { SCMP_SYS(creat), 1 },
+		{ SCMP_SYS(mknod), 1 },           { SCMP_SYS(mknodat), 2 },
+		{ SCMP_SYS(open), 2, O_CREAT },   { SCMP_SYS(open), 2, O_TMPFILE },
+		{ SCMP_SYS(openat), 3, O_CREAT }, { SCMP_SYS(openat), 3, O_TMPFILE },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(calls) && builder->result == 0; i++) {
+		const struct scmp_arg_cmp tests[] = {
+			{ calls[i].mode_at, SCMP_CMP_MASKED_EQ, bit, bit },
+			{ calls[i].mode_at - 1, SCMP_CMP_MASKED_EQ, calls[i].flag, calls[i].flag },
+		};
+
+		if (calls[i].call >= 0)
+			builder->result =
+				seccomp_rule_add_array(builder->context, SCMP_ACT_ERRNO(EPERM),
+						       calls[i].call, calls[i].flag ? 2 : 1, tests);
+	}
+}
+
 /* An allowlist cannot say "all but", so these go in a filter of their own. */
 static void add_exceptions(struct builder *builder, bool starting)
 {
@@ -170,6 +198,12 @@ static void add_exceptions(struct builder *builder, bool starting)
 			if (family != AF_INET6)
 				add_rule(builder, no_family, makers[i],
 					 &SCMP_A0(SCMP_CMP_EQ, family));
+	}
+	if (builder->filter->no_set_id) {
+		refuse_mode_bit(builder, S_ISUID);
+		refuse_mode_bit(builder, S_ISGID);
+		/* A filter cannot see its mode. */
+		add_rule(builder, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(openat2), NULL);
 	}
 	if (builder->filter->pinned)
 		add_rule(builder, refuse, SCMP_SYS(sched_setaffinity), NULL);

@@ -19,8 +19,11 @@
 #include "jail/lease.h"
 
 enum jail_mount_kind {
-	JAIL_READ,    /* a file or a tree with all that is mounted in it, read-only */
-	JAIL_WRITE,   /* the same, writable, but nothing in it can be run */
+	JAIL_READ,  /* a file or a tree with all that is mounted in it, read-only */
+	JAIL_WRITE, /* the same, writable, but nothing in it can be run */
+	JAIL_WORK,  /* writable, and what is in it can be run; only with a lease */
+	JAIL_PIN, /* makes the target, in a JAIL_WORK, impossible to rename or remove; no source */
+	JAIL_FREEZE,  /* and to change */
 	JAIL_DEVICE,  /* one device node */
 	JAIL_TMPFS,   /* an empty, private, writable directory of bounded size; no source */
 	JAIL_SYMLINK, /* the source is the link's text */

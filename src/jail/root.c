@@ -83,6 +83,8 @@ static int prepare(struct step *step, struct err *err)
 		return step->tree_fd = clone_tree(mount, INERT | MOUNT_ATTR_RDONLY, err);
 	case JAIL_WRITE:
 		return step->tree_fd = clone_tree(mount, INERT | MOUNT_ATTR_NOEXEC, err);
+	case JAIL_WORK:
+		return step->tree_fd = clone_tree(mount, INERT, err);
 	case JAIL_DEVICE:
 		/* Read-only stops changes to the node, not writes to the device. */
 		return step->tree_fd =
@@ -91,6 +93,8 @@ static int prepare(struct step *step, struct err *err)
 		return step->tree_fd = new_tree("tmpfs", "256m", INERT | MOUNT_ATTR_NOEXEC, err);
 	case JAIL_SYMLINK:
 	case JAIL_MASK:
+	case JAIL_PIN:
+	case JAIL_FREEZE:
 		break;
 	}
 	return 0;
@@ -139,6 +143,14 @@ static int attach_mask(const char *target, struct err *err)
 	return fd < 0 ? fd : attach_tree(fd, target, err);
 }
 
+static int tree_pin(const char *target, bool read_only, struct err *err)
+{
+	AUTO_CLOSE int fd = clone_tree(&(struct jail_mount){ .source = (char *)target },
+				       INERT | (read_only ? MOUNT_ATTR_RDONLY : 0), err);
+
+	return fd < 0 ? fd : attach_tree(fd, target, err);
+}
+
 static int attach(struct step *step, struct err *err)
 {
 	const struct jail_mount *mount = step->mount;
@@ -146,6 +158,8 @@ static int attach(struct step *step, struct err *err)
 
 	if (mount->kind == JAIL_MASK)
 		return attach_mask(mount->target, err);
+	if (mount->kind == JAIL_PIN || mount->kind == JAIL_FREEZE)
+		return tree_pin(mount->target, mount->kind == JAIL_FREEZE, err);
 	if (mount->kind != JAIL_SYMLINK)
 		return attach_tree(tree_fd, mount->target, err);
 	if (make_parent(mount->target, err) < 0)

@@ -38,6 +38,17 @@ def in_own_mounts(box, preparation, argv, **options):
     return box.call(["unshare", *user, "--mount", "sh", "-ec", script, "sh", *argv], **options)
 
 
+def descendants(pid):
+    lists = Path(f"/proc/{pid}/task").glob("*/children")
+    children = [int(child) for found in lists for child in found.read_text().split()]
+    return [found for child in children for found in (child, *descendants(child))]
+
+
+def engine_processes(run):
+    names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in descendants(run.pid)}
+    return [pid for pid, name in names.items() if not name.startswith("cordon")]
+
+
 @pytest.fixture
 def plain_box(make_box):
     """On a host with gVisor and without KVM."""
@@ -180,19 +191,23 @@ def test_secrets_are_out_of_a_root_guests_reach(box):
 
 
 def test_a_toolchains_credentials_are_masked(box):
-    box.write(box.home / ".cargo/bin/tool", "#!/bin/sh\necho ran\n", 0o755)
-    box.write(box.home / ".cargo/credentials.toml", "planted")
-    path = {"PATH": f"{box.home}/.cargo/bin:{box.env['PATH']}"}
-    assert box.sh("tool; cat ~/.cargo/credentials.toml || :", env=path).out == "ran\n"
+    box.write(box.home / "conda/bin/tool", "#!/bin/sh\necho ran\n", 0o755)
+    box.write(box.home / "conda/conda-meta/history")
+    box.write(box.home / "conda/.condarc", "planted")
+    path = {"PATH": f"{box.home}/conda/bin:{box.env['PATH']}"}
+    assert box.sh("tool; cat ~/conda/.condarc", env=path).out == "ran\n"
 
 
 @pytest.mark.engines("gvisor", "container")
 def test_limits_hold_or_are_refused(box):
     script = """
-        taskset -p ffff $$ >/dev/null 2>&1 || :; nproc
+        taskset -p ffff $$ >/dev/null 2>&1 || :; echo ready; read go
         head -c 32M /dev/zero >/tmp/fits; ! head -c 40M /dev/zero >~/more
     """
-    assert box.sh(script, "--cpus", "1", "--disk", "64M").out in ("1\n", "2\n")
+    run = box.start(script, "--cpus", "1", "--disk", "64M", stdin=subprocess.PIPE)
+    assert {len(os.sched_getaffinity(pid)) for pid in engine_processes(run)} == {1}
+    run.communicate(b"go\n", timeout=PATIENCE_S)
+    assert run.returncode == 0
     if doctor(box)["limits"]["status"] == "ok":
         box.sh("head -c 64M /dev/zero | tail >/dev/null", "--memory", "256M")
         box.sh("head -c 512M /dev/zero | tail >/dev/null", "--memory", "256M", status=137)
@@ -204,11 +219,6 @@ def test_limits_hold_or_are_refused(box):
 
 @pytest.mark.engines("gvisor", "container")
 def test_nothing_runs_as_root_or_outlives_a_killed_launcher(box):
-    def descendants(pid):
-        lists = Path(f"/proc/{pid}/task").glob("*/children")
-        children = [int(child) for found in lists for child in found.read_text().split()]
-        return [found for child in children for found in (child, *descendants(child))]
-
     def is_alive(pid):
         found = subprocess.run(["ps", "-ostat=", str(pid)], capture_output=True, check=False)
         return found.stdout[:1] not in (b"", b"Z")
@@ -216,11 +226,8 @@ def test_nothing_runs_as_root_or_outlives_a_killed_launcher(box):
     mounts = Path("/proc/self/mounts").read_text()
     run = box.start("echo 1 >/tmp/f; echo ready; read never", stdin=subprocess.PIPE)
     family = descendants(run.pid)
-    names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in family}
-    engines = [pid for pid in family if not names[pid].startswith("cordon")]
-    assert engines
-    for pid in engines:
-        assert "\nUid:\t0\t" not in Path(f"/proc/{pid}/status").read_text()
+    states = [Path(f"/proc/{pid}/status").read_text() for pid in engine_processes(run)]
+    assert states and not any("\nUid:\t0\t" in state for state in states)
     os.kill(run.pid, signal.SIGKILL)
     run.wait(PATIENCE_S)
     wait_until(lambda: not any(map(is_alive, family)), "the end of every process")
@@ -247,3 +254,34 @@ def test_exec_as_another_user_works_or_is_refused_by_name(user_box):
         assert done.status == 125 and "--user" in done.err
     else:
         assert done.out == "0\n"
+
+
+@pytest.mark.engines("gvisor", "container")
+def test_a_live_workspace_is_shared_but_for_what_is_guarded(box):
+    for name in ("code", "app/web/.envrc", "data/f"):
+        box.write(name, "1\n")
+    box.git_init()
+    script = """
+        cat code >/dev/null; test ! -e late; echo ready; read go; cat code late
+        echo 3 >>code; git commit -qam inside; cp /bin/true tool; ./tool; echo 1 >app/web/new
+        for forbidden in 'echo 2 >app/web/.envrc' 'rm app/web/.envrc' 'mv app moved' \\
+            'ln app/web/.envrc app/web/hard' 'touch .git/hooks/new' 'git config a.b c' \\
+            'echo 2 >data/f' "echo 2 >/.cordon/view$PWD/data/f"
+        do sh -c "$forbidden" && echo "$forbidden"; done; chmod u+s tool || :
+    """
+    options = ("--changes", "live", "--ro", "data", "--user", "root")
+    run = box.start(script, *options, stdin=subprocess.PIPE)
+    box.host("echo 2 >saved; mv saved code; echo new >late")
+    out, err = run.communicate(b"go\n", timeout=PATIENCE_S)
+    assert (run.returncode, out) == (0, b"2\nnew\n"), err
+    assert box.host("git log -1 --format=%s; cat code app/web/.envrc").out == "inside\n2\n3\n1\n"
+    tool = (box.workspace / "tool").stat()
+    assert (tool.st_uid, tool.st_mode & 0o7777) == (box.account.uid, 0o755)
+    assert "--disk" in box.sh("true", "--changes", "live", "--disk", "1G", status=125).err
+
+
+def test_gvisor_refuses_a_live_workspace_that_holds_a_secret(make_box):
+    box = make_box("user", "gvisor")
+    box.write(".env", "planted")
+    assert f"{box.workspace}/.env" in box.sh("true", "--changes", "live", status=125).err
+    box.sh("test -e .env", "--changes", "live", "--tier", "reviewed")

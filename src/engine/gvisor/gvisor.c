@@ -76,16 +76,26 @@ static int prepare(const struct policy *policy, enum boundary boundary, bool qui
 
 static int suits(const struct policy *policy, const struct view *view, struct err *err)
 {
-	if (view->hide_secrets && hosted_check_overlay(view, "gvisor", err) < 0)
+	AUTO_FREE char *secret = NULL;
+
+	if (!view->live && view->hide_secrets && hosted_check_overlay(view, "gvisor", err) < 0)
 		return err_result(err);
-	return hosted_suits(view, "gvisor", err);
+	/* A mount could cover it, but would fall off as soon as an editor on the host saved it. */
+	if (view->live && veil_find_secret(view, &secret, err) < 0)
+		return err_result(err);
+	if (secret)
+		return err_set(
+			err, ENOTSUP,
+			"gvisor cannot keep %s out of a live workspace; move the secret elsewhere, or stage the changes",
+			secret);
+	return hosted_suits(policy, view, "gvisor", err);
 }
 
-/* An OCI runtime configuration. Only numbers go into it, so nothing needs quoting. */
+/* An OCI runtime configuration. No name goes into it, so nothing needs quoting. */
 static char *describe(const struct bundle *bundle)
 {
 	return xasprintf("{\"ociVersion\":\"1.0.0\",\"root\":{\"path\":\"" ROOT
-			 "\",\"readonly\":true},"
+			 "\",\"readonly\":%s},"
 			 "\"process\":{\"cwd\":\"/\",\"user\":{\"uid\":0,\"gid\":0},"
 			 "\"args\":[\"" HOSTED_GUEST "\",\"" GUEST_IN_GVISOR
 			 "\",\"%u\",\"%u\",\"%" PRIu64 "\"],"
@@ -93,7 +103,8 @@ static char *describe(const struct bundle *bundle)
 			 ",\"effective\":" EVERY_CAPABILITY ",\"permitted\":" EVERY_CAPABILITY "}},"
 			 "\"linux\":{\"namespaces\":[{\"type\":\"pid\"},{\"type\":\"mount\"},"
 			 "{\"type\":\"network\"},{\"type\":\"ipc\"},{\"type\":\"uts\"}]}}",
-			 bundle->setup->uid, bundle->setup->gid, bundle->disk);
+			 bundle->view->live ? "false" : "true", bundle->setup->uid,
+			 bundle->setup->gid, bundle->disk);
 }
 
 static int furnish(const void *context, struct err *err)
@@ -108,7 +119,7 @@ static int furnish(const void *context, struct err *err)
 			return err_result(err);
 	if (file_write(AT_FDCWD, BUNDLE "/config.json", span_of_text(config), 0600, err) < 0)
 		return err_result(err);
-	return veil_lay(bundle->view, ROOT GUEST_VIEW, "/veils", err);
+	return bundle->view->live ? 0 : veil_lay(bundle->view, ROOT GUEST_VIEW, "/veils", err);
 }
 
 static int start(const struct engine_plan *plan, const struct view *view,
@@ -121,7 +132,7 @@ static int start(const struct engine_plan *plan, const struct view *view,
 		.furnish = furnish,
 		.context = &bundle,
 	};
-	struct filter filter = hosted_filter(&lease);
+	struct filter filter = hosted_filter(view, &lease);
 	AUTO(jail_free) struct jail jail = { .filter = &filter, .lease = &lease };
 	struct strv *args = &jail.launch.argv;
 
@@ -132,6 +143,12 @@ static int start(const struct engine_plan *plan, const struct view *view,
 	jail_mount(&jail, JAIL_READ, env_get(&plan->details, "runsc"), RUNSC);
 	strv_add_all(args, RUNSC, "--root=/state", "--network=none", "--ignore-cgroups",
 		     "--overlay2=none", "--host-uds=none", "--host-fifo=none");
+	/*
+	 * A mount point resists removal only by a process in its own mount namespace. runsc's file
+	 * server is in that one; its kernel, which with directfs would act for itself, is not.
+	 */
+	if (view->live)
+		strv_add_all(args, "--file-access=shared", "--directfs=false", "--rootless");
 	strv_add_all(args, "run", "--bundle=" BUNDLE);
 	strv_addf(args, "--pass-fd=%d:%d", GUEST_CHANNEL_FD, GUEST_CHANNEL_FD);
 	strv_add(args, "sandbox");
