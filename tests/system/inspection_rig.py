@@ -198,11 +198,23 @@ class Rig:
             return converse(client, data)
 
     def curl_argv(self, *args):
-        return ["curl", "-qsS", "--noproxy", "*", "--unix-socket", self.path, "--cacert", self.ca, *args]
+        return [
+            "curl",
+            "-qsS",
+            "--noproxy",
+            "*",
+            "--unix-socket",
+            self.path,
+            "--cacert",
+            self.ca,
+            *args,
+        ]
 
     def curl(self, *args, status=0, input=None):
         argv = self.curl_argv(*args)
-        done = subprocess.run(argv, input=input, capture_output=True, timeout=PATIENCE_S, check=False)
+        done = subprocess.run(
+            argv, input=input, capture_output=True, timeout=PATIENCE_S, check=False
+        )
         assert done.returncode == status, done.stderr
         return done.stdout.decode()
 

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE_S, wait_until
+from harness import BUILD, PATIENCE_S, wait_until
 from inspection_rig import FIXTURES, HOST, Rig, Rule, converse, make_certificates, seen_by
 
 URL = f"https://{HOST}"
@@ -88,7 +88,9 @@ def test_the_broker_signs_only_what_its_own_rules_cover(make_rig):
     rig = make_rig("h1", signed=[Rule(host="other.example.test")])
     with pytest.raises(OSError):
         rig.connect(tls=True)
-    assert f"no inspected rule covers {HOST}:443" in wait_until(rig.requests, "a record")[0]["detail"]
+    assert (
+        f"no inspected rule covers {HOST}:443" in wait_until(rig.requests, "a record")[0]["detail"]
+    )
 
 
 def test_another_server_name_is_refused(make_rig):
@@ -255,8 +257,16 @@ def test_grpc_works(make_rig, origin, secure):
             lines = subprocess.check_output(call, text=True, timeout=PATIENCE_S).splitlines()
         finally:
             server.kill()
-    assert lines[:-1] == ["True {'size': '1048576'}", "ONE", "TWO", "[] OK", "NOT_FOUND no such thing"]
-    assert lines[-1].startswith(f"PERMISSION_DENIED cordon: refused POST {HOST}:443/test.Admin/Drop")
+    assert lines[:-1] == [
+        "True {'size': '1048576'}",
+        "ONE",
+        "TWO",
+        "[] OK",
+        "NOT_FOUND no such thing",
+    ]
+    assert lines[-1].startswith(
+        f"PERMISSION_DENIED cordon: refused POST {HOST}:443/test.Admin/Drop"
+    )
 
 
 def test_pipelined_requests_are_each_judged_and_answered_in_order(make_rig, origin):
@@ -286,6 +296,7 @@ def test_ambiguous_requests_reach_no_server(make_rig, origin):
         request("GET /v1/a", f"Host: {HOST}"),
         request("GET /v1/%2e%2e/admin"),
         request("GET /v1/a", "X-Original-URL: /admin"),
+        request("GET /v1/a", "x_http_method_override: DELETE"),
         b"SSH-2.0-OpenSSH\n",
     ]:
         assert status_of(rig.ask(bad)) == 400, bad
@@ -316,7 +327,9 @@ def test_a_malformed_response_becomes_a_502(make_rig, raw):
 def test_a_websocket_carries_bytes_both_ways_until_it_is_cut(make_rig, kind):
     rig = make_rig(kind)
     with rig.connect(tls=kind == "h1") as client, client.makefile("rb") as stream:
-        client.sendall(request("GET /chat", "Upgrade: websocket", "Connection: keep-alive, Upgrade"))
+        client.sendall(
+            request("GET /chat", "Upgrade: websocket", "Connection: keep-alive, Upgrade")
+        )
         assert b" 101 " in stream.readline()
         assert b"Upgrade: websocket\r\n" in list(iter(stream.readline, b"\r\n"))
         assert stream.read(5) == b"hello"
@@ -336,6 +349,8 @@ def test_no_other_upgrade_escapes_inspection(make_rig, origin):
 
 
 def test_many_idle_connections_cost_little(make_rig):
+    if b"__asan_init" in (BUILD / "cordon-inspector").read_bytes():
+        pytest.skip("the sanitizer keeps freed memory")
     rig = make_rig("plain")
     rig.ask(request())
     before = rig.peak_memory()
@@ -344,8 +359,7 @@ def test_many_idle_connections_cost_little(make_rig):
         client.sendall(request())
     for client in clients:
         assert read_response(client).read()
-    if b"asan" not in Path(f"/proc/{rig.inspector.pid}/maps").read_bytes():
-        assert rig.peak_memory() - before < 300 * 32 * 1024
+    assert rig.peak_memory() - before < 300 * 32 * 1024
     for client in clients:
         client.close()
 
@@ -360,16 +374,22 @@ def generate(draw):
         return pick("\r\n", "\n", "\r", "\r\r\n", " \r\n", "\r\n ", "\r\n\r\n")
 
     body = "b" * draw.randrange(1, 30)
-    size = pick(f"{len(body):x}", f"0x{len(body):x}", f"00{len(body):X}", f"{len(body):x} ", "1", "")
+    size = pick(
+        f"{len(body):x}", f"0x{len(body):x}", f"00{len(body):X}", f"{len(body):x} ", "1", ""
+    )
     extension = pick("", ";a", ";a=b", ';a="b c"', "; a", ';a="', ";", ";a=\n")
     trailer = pick("", "X-T: 1\r\n", "Content-Length: 5\r\n", " x\r\n", "X-T : 1\r\n")
     chunked = f"{size}{extension}{end()}{body}{end()}0{end()}{trailer}{end()}"
     length = pick(str(len(body)), f"+{len(body)}", f"0{len(body)}", f"{len(body)}, {len(body)}", "")
-    coding = pick("chunked", "Chunked", "gzip, chunked", "chunked, chunked", "identity", "\vchunked")
+    coding = pick(
+        "chunked", "Chunked", "gzip, chunked", "chunked, chunked", "identity", "\vchunked"
+    )
     by_length, by_chunks = ("Content-Length", length), ("Transfer-Encoding", coding)
     framing, content = draw.choice([([], ""), ([by_length], body), ([by_chunks], chunked)])
     fields = [("Host", HOST), *framing, *pick([], [by_length], [by_chunks])]
-    fields.append((pick("X-A", "X A", "", "X-\xe9", "X_a!"), pick("v", "", "\xe9", "a\0", "a\tb\t")))
+    fields.append(
+        (pick("X-A", "X A", "", "X-\xe9", "X_a!"), pick("v", "", "\xe9", "a\0", "a\tb\t"))
+    )
     draw.shuffle(fields)
     words = [
         pick("POST", "PUT", "GET", "PO ST", ""),
@@ -377,7 +397,9 @@ def generate(draw):
         pick("HTTP/1.1", "HTTP/1.0", "HTTP/1.2", "http/1.1", "HTTP/1.1 ", ""),
     ]
     head = pick("", "\r\n", " ") + pick(" ", "  ", "\t").join(words) + end()
-    head += "".join(f"{name}{pick(': ', ':', ' : ', ':  ')}{value}{end()}" for name, value in fields)
+    head += "".join(
+        f"{name}{pick(': ', ':', ' : ', ':  ')}{value}{end()}" for name, value in fields
+    )
     return (head + end() + content).encode("latin-1")
 
 

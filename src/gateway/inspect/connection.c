@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 #define TLS_HANDSHAKE_RECORD 0x16
-/* How long a client that has finished sending may go without anything happening. */
+/* How long a client that has not begun, or has finished, may go without anything happening. */
 #define LINGER_MS 60000
 
 static void on_guest(struct watch *watch, uint32_t events)
@@ -176,6 +176,12 @@ static bool guest_step(struct connection *connection)
 	return guest_http1_step(connection) || moved;
 }
 
+/* One that has sent nothing may be waiting for the server to speak first, as in SMTP. */
+static bool is_silent(const struct side *guest)
+{
+	return guest->protocol == PROTOCOL_UNKNOWN || guest->peer.ended || guest->peer.broken;
+}
+
 void connection_advance(struct connection *connection)
 {
 	struct loop *loop = &connection->inspector->loop;
@@ -193,7 +199,7 @@ void connection_advance(struct connection *connection)
 	for (struct upstream *upstream = connection->upstreams; upstream; upstream = upstream->next)
 		peer_wait(loop, &upstream->side.peer);
 	/* A slow reader is waited for, however long it takes. */
-	connection->end_by_ms = (guest->ended || guest->broken) && !guest->out.len
+	connection->end_by_ms = is_silent(&connection->guest) && !guest->out.len
 					? clock_now_ms() + LINGER_MS
 					: NEVER;
 }

@@ -100,7 +100,7 @@ struct connection {
 	struct exchange *exchanges; /* oldest first */
 	struct upstream *upstreams;
 	uint64_t sent, received; /* by upstreams that are gone */
-	uint64_t end_by_ms;      /* once one side has finished */
+	uint64_t end_by_ms;      /* unless something happens */
 	bool dialling;
 	bool ended;
 };

@@ -190,7 +190,8 @@ static bool tend(nghttp2_session *session, struct exchange *exchange)
 		message_pass(&exchange->request, exchange->request.body.len);
 	http2_tend(session, exchange->guest_stream, &exchange->request, response);
 	/* A reset overtakes what is queued, so it waits until all that did arrive has gone. */
-	if (exchange->cut && !exchange->was_reset && (!exchange->answered || response->deferred)) {
+	if (exchange->cut && !exchange->was_reset && !response->body.len &&
+	    (!exchange->answered || response->passed || response->deferred)) {
 		nghttp2_submit_rst_stream(session, 0, exchange->guest_stream,
 					  exchange->reset ?: NGHTTP2_INTERNAL_ERROR);
 		exchange->was_reset = true;

@@ -107,21 +107,34 @@ static void set_target(struct head *head, struct span target)
 	head->target = xasprintf("%s%s", *path == '/' ? "" : "/", path);
 }
 
+/* A client of another protocol, such as SSH, sends one line and waits. */
+static bool opens_otherwise(struct span in, size_t fresh_from)
+{
+	if (!memchr(in.data + fresh_from, '\n', in.len - fresh_from))
+		return false;
+
+	struct span line = read_line(&(struct reader){ .rest = in }).rest;
+
+	return !memmem(line.data, line.len, " HTTP/", strlen(" HTTP/"));
+}
+
 int http1_parse_request(struct span in, size_t *scanned, struct head *head, struct err *err)
 {
-	/* Section 2.2: some clients send one empty line after a body. */
-	size_t skip = in.len >= 2 && memcmp(in.data, "\r\n", 2) == 0 ? 2 : 0;
-
 	if (in.len < 2)
 		return 0;
 
-	int size =
-		scan(span_of(in.data + skip, in.len - skip), true, HEAD_MAX - skip, scanned, err);
+	/* Section 2.2: some clients send one empty line after a body. */
+	size_t skip = memcmp(in.data, "\r\n", 2) == 0 ? 2 : 0;
+	struct span rest = span_of(in.data + skip, in.len - skip);
+	size_t fresh_from = *scanned;
+	int size = scan(rest, true, HEAD_MAX - skip, scanned, err);
 
+	if (size == 0 && opens_otherwise(rest, fresh_from))
+		return malformed(err, "a first line that is not HTTP");
 	if (size <= 0)
 		return size;
 
-	struct reader reader = reader_of(span_of(in.data + skip, (size_t)size));
+	struct reader reader = reader_of(span_of(rest.data, (size_t)size));
 	struct reader line = read_line(&reader);
 	struct span method = read_until(&line, ' ');
 	struct span target = read_until(&line, ' ');

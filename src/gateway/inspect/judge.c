@@ -236,9 +236,17 @@ static bool names_destination(const struct head *request, const struct destinati
 
 static const char *find_override(const struct head *request)
 {
-	for (size_t i = 0; i < ARRAY_LEN(overrides); i++)
-		if (fields_get(&request->fields, overrides[i]))
-			return overrides[i];
+	for (size_t i = 0; i < request->fields.len; i++) {
+		const char *name = request->fields.items[i].name;
+		char dashed[32] = "";
+
+		/* To CGI and its heirs, '_' and '-' are the same. */
+		for (size_t at = 0; name[at] && at < sizeof(dashed) - 1; at++)
+			dashed[at] = (char)(name[at] == '_' ? '-' : name[at]);
+		for (size_t j = 0; j < ARRAY_LEN(overrides); j++)
+			if (strcasecmp(dashed, overrides[j]) == 0)
+				return overrides[j];
+	}
 	return NULL;
 }
 

@@ -83,7 +83,7 @@ static void doubtful_requests_are_refused(void **state)
 		{ "GET http://b/ HTTP/1.1\r\nHost: a\r\n\r\n", "differs" },
 		{ "GET  / HTTP/1.1\r\n\r\n", "request line" },
 		{ "GET /#a HTTP/1.1\r\n\r\n", "request line" },
-		{ "GET /\r\n\r\n", "request line" },
+		{ "SSH-2.0-OpenSSH_9.2\r\n", "not HTTP" },
 		{ "GET / HTTP/2.0\r\n\r\n", "version" },
 		{ CHUNKED "0x1\r\n", "chunk size" },
 		{ CHUNKED "1 \r\n", "chunk size" },
