@@ -13,13 +13,14 @@ def events(number: int) -> list[dict[str, object]]:
     fetch = {"host": "files.example.org", "port": 443}
     domain = f"stray{number // 10 % 1000}.example"
     refusal = {"verdict": "refused", "cause": "unlisted", "host": domain, "incident": domain}
+    refusals: list[dict[str, object]] = [] if number % 10 else [{"event": "lookup", **refusal}]
     return [
         {"event": "start", "workspace": f"/home/dev/{number % 50}", "voucher": "0" * 512},
         {"event": "command", "command": 1, "argv": ["make", "test"]},
         {"event": "lookup", "verdict": "allowed", "host": fetch["host"]},
         {"event": "connect", "verdict": "allowed", **fetch},
         {"event": "close", "sent": 900, "received": 80_000, **fetch},
-        *([{"event": "lookup", **refusal}] if number % 10 == 0 else []),
+        *refusals,
         {"event": "exit", "command": 1, "reason": "exited", "exit_code": 0},
         {"event": "end", "reason": "exited", "exit_code": 0},
     ]

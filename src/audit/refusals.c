@@ -121,13 +121,40 @@ int refusals_load(struct refusals *refusals, const char *dir, const char *id, ui
 	return r;
 }
 
+/* Up to `limit` targets, in order. Each destination has its turn first, so none crowds out others.
+ */
+static json_t *choose(const struct refusals *refusals, size_t limit)
+{
+	size_t len = json_array_size(refusals->targets), left = limit;
+	AUTO(strv_free) struct strv destinations = { 0 };
+	bool chosen[TARGETS_MAX] = { 0 };
+	json_t *targets = json_array();
+
+	for (size_t i = 0; i < len && left > 0; i++) {
+		char *destination =
+			destination_of(json_get_text(json_array_get(refusals->targets, i), "host"));
+
+		chosen[i] = !strv_contains(&destinations, destination);
+		left -= chosen[i];
+		strv_take(&destinations, destination);
+	}
+	for (size_t i = 0; i < len; i++) {
+		if (!chosen[i] && left == 0)
+			continue;
+		left -= !chosen[i];
+		json_array_append(targets, json_array_get(refusals->targets, i));
+	}
+	return targets;
+}
+
 char *refusals_text(const struct refusals *refusals, size_t limit)
 {
+	AUTO_JSON json_t *targets = choose(refusals, limit);
 	uint64_t left = refusals->total;
 	struct buf out = { 0 };
 
-	for (size_t i = 0; i < MIN(limit, json_array_size(refusals->targets)); i++) {
-		const json_t *target = json_array_get(refusals->targets, i);
+	for (size_t i = 0; i < json_array_size(targets); i++) {
+		const json_t *target = json_array_get(targets, i);
 		uint64_t count = json_get_count(target, "count");
 
 		buf_printf(&out, "%s%s", i ? ", " : "", json_get_text(target, "target"));
@@ -145,8 +172,10 @@ char *refusals_text(const struct refusals *refusals, size_t limit)
 void refusals_remedies(const struct refusals *refusals, size_t limit, struct strv *options,
 		       struct strv *others)
 {
-	for (size_t i = 0; i < MIN(limit, json_array_size(refusals->targets)); i++) {
-		const json_t *target = json_array_get(refusals->targets, i);
+	AUTO_JSON json_t *targets = choose(refusals, limit);
+
+	for (size_t i = 0; i < json_array_size(targets); i++) {
+		const json_t *target = json_array_get(targets, i);
 		const char *remedy = json_get_text(target, "remedy");
 		struct strv *list = *json_get_text(target, "option") ? options : others;
 

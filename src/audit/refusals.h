@@ -27,6 +27,6 @@ MUST_USE int refusals_load(struct refusals *refusals, const char *dir, const cha
 
 /* "a.example (3 times), b.example:22 and 40 more", naming up to `limit`. Unescaped. */
 MUST_USE char *refusals_text(const struct refusals *refusals, size_t limit);
-/* Appends the distinct options, and the other remedies, of the first `limit` targets. */
+/* Appends the distinct options, and the other remedies, of the same targets. */
 void refusals_remedies(const struct refusals *refusals, size_t limit, struct strv *options,
 		       struct strv *others);

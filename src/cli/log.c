@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "audit/destination.h"
 #include "audit/entry.h"
 #include "audit/index.h"
 #include "audit/refusals.h"
@@ -32,6 +33,7 @@ struct log {
 	struct entry_filter filter;
 	uint64_t limit, shown;
 	struct refusals refusals;
+	struct strv widenings; /* `cordon allow` commands */
 };
 
 static void log_free(struct log *log)
@@ -42,6 +44,7 @@ static void log_free(struct log *log)
 	free(log->id);
 	free(log->workspace);
 	refusals_free(&log->refusals);
+	strv_free(&log->widenings);
 }
 
 static int parse(char *const *args, struct log *log, struct err *err)
@@ -135,6 +138,20 @@ static bool is_printable(struct span text)
 	return true;
 }
 
+/* The `cordon allow` that would mend a refusal, or NULL if none would or its sandbox has ended. */
+static char *widening_for(const struct log *log, const json_t *entry)
+{
+	AUTO(record_reader_close) struct record_reader reader = { 0 };
+	AUTO_FREE char *option = refusal_option(entry);
+	const char *rule = text_after(option ?: "", "--allow "), *id = json_get_text(entry, "id");
+	struct err err;
+
+	if (!rule || !host_is_plain(id) || record_reader_open(&reader, log->dir, id, 0, &err) < 0 ||
+	    !log_has_writer(reader.fd))
+		return NULL;
+	return xasprintf("cordon allow %s %s", id, rule);
+}
+
 static void show_line(const struct record_line *line, void *context)
 {
 	struct log *log = context;
@@ -152,15 +169,19 @@ static void show_line(const struct record_line *line, void *context)
 	}
 
 	AUTO_FREE char *text = entry_describe(entry);
-	AUTO_FREE char *option = log->follow ? refusal_remedy(entry) : NULL;
+	AUTO_FREE char *widening = widening_for(log, entry);
+	const char *hint = log->follow && log->filter.refused ? widening : NULL;
 
+	if (widening && log->widenings.len < REMEDIES_MAX &&
+	    !strv_contains(&log->widenings, widening))
+		strv_add(&log->widenings, widening);
 	refusals_add(&log->refusals, entry);
 	show("%s %s%s%-8s %s%s%s", time_format_short(entry_time(entry)).text,
 	     log->id ? "" : json_get_text(entry, "id"), log->id ? "" : " ",
-	     json_get_text(entry, "event"), text, option ? "; to allow it: " : "", option ?: "");
+	     json_get_text(entry, "event"), text, hint ? "; to allow: " : "", hint ?: "");
 }
 
-static void show_remedies(const struct log *log, bool running)
+static void show_remedies(const struct log *log)
 {
 	AUTO(strv_free) struct strv options = { 0 };
 	AUTO(strv_free) struct strv others = { 0 };
@@ -173,10 +194,8 @@ static void show_remedies(const struct log *log, bool running)
 
 	if (options.len)
 		show("To allow in a new sandbox: %s", line);
-	for (size_t i = 0; running && i < options.len; i++)
-		if (text_after(options.items[i], "--allow "))
-			show("To allow in this one: cordon allow %s %s", log->id,
-			     text_after(options.items[i], "--allow "));
+	for (size_t i = 0; i < log->widenings.len; i++)
+		show("To allow while it runs: %s", log->widenings.items[i]);
 	for (size_t i = 0; i < others.len; i++)
 		show("To allow: %s", others.items[i]);
 }
@@ -224,7 +243,7 @@ static int show_one(struct log *log, struct err *err)
 		if (read_matches(log, &reader, total - MIN(total, log->limit), &count, err) < 0)
 			return err_result(err);
 	} while (log->follow && running && wait_for_more());
-	show_remedies(log, running);
+	show_remedies(log);
 	return 0;
 }
 
@@ -245,7 +264,7 @@ static int show_all(struct log *log, struct err *err)
 	for (query.limit = 0; log->follow && wait_for_more();)
 		if (index_sync(&index, err) < 0 || index_query(&index, &query, err) < 0)
 			return err_result(err);
-	show_remedies(log, false);
+	show_remedies(log);
 	if (by_default && log->shown == DEFAULT_LIMIT && fflush(stdout) == 0)
 		say("these are the last %d; --limit 0 shows all", DEFAULT_LIMIT);
 	return 0;

@@ -12,11 +12,13 @@
 #include "base/units.h"
 #include "cli/record.h"
 
-/* notify PROGRAM [ARG...] */
+/* notify PROGRAM [ARG...]: returns at once, and serves in the background. */
 static int notify(char *const *args, struct err *err)
 {
 	AUTO(strv_free) struct strv command = { 0 };
 
+	if (daemon(1, 1) < 0)
+		return err_sys(err, "cannot start the notifier");
 	strv_add_array(&command, (const char *const *)args);
 	notifier_serve(STDIN_FILENO, &command);
 	return 0;

@@ -117,7 +117,7 @@ int main(void)
 	signal(SIGPIPE, SIG_IGN);
 	sandbox.machine = MACHINE_NONE;
 	sandbox.outcome.never_started = true;
-	if (receive_plan(&sandbox, &err) < 0 ||
+	if (receive_plan(&sandbox, &err) < 0 || record_prepare(&sandbox.record, plan, &err) < 0 ||
 	    (sandbox.listener.fd = socket_listen(plan->runtime_dir, plan->id, &err)) < 0 ||
 	    (r = child_fork(&child, &err)) < 0)
 		return report_failure(err.text);

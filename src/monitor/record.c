@@ -62,12 +62,12 @@ static void note(struct record *record, json_t *entry)
 	(void)!record_add(record, entry, &err);
 }
 
-/* It works on after the sandbox has ended, until it has passed on all that it was told. */
-static int start_notifier(struct record *record, struct err *err)
+/* It leaves us as its parent, and works on until it has passed on all that it was told. */
+static int start_notifier(struct record *record, const struct record_plan *plan, struct err *err)
 {
 	AUTO(launch_free)
 	struct launch launch = { .cwd = "/", .own_session = true, .outlives = true };
-	AUTO_FREE char *errors_path = path_join(record->plan->dir, "notifier.log");
+	AUTO_FREE char *errors_path = path_join(plan->dir, "notifier.log");
 	AUTO_CLOSE int errors_fd =
 		open(errors_path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
 	AUTO_CLOSE int theirs = -1;
@@ -80,14 +80,23 @@ static int start_notifier(struct record *record, struct err *err)
 		return err_result(err);
 	strv_take(&launch.argv, program);
 	strv_add(&launch.argv, "notify");
-	strv_extend(&launch.argv, &record->plan->notifier);
-	strv_extend(&launch.env, &record->plan->notifier_env);
+	strv_extend(&launch.argv, &plan->notifier);
+	strv_extend(&launch.env, &plan->notifier_env);
 	launch_pass_fd(&launch, theirs, STDIN_FILENO);
 	launch_pass_fd(&launch, errors_fd, STDERR_FILENO);
 	if (child_start(&launch, NULL, &child, err) < 0)
 		return err_result(err);
-	fd_close(&child.pidfd);
-	return 0;
+	return child_wait(&child) == 0
+		       ? 0
+		       : err_set(err, EIO, "cannot start the notifier; see %s", errors_path);
+}
+
+int record_prepare(struct record *record, const struct sandbox_plan *plan, struct err *err)
+{
+	record->notifier_fd = -1;
+	if (plan->record.on_incident != ON_INCIDENT_NOTIFY)
+		return 0;
+	return start_notifier(record, &plan->record, err);
 }
 
 /* Sets `key` to the words up to any of `stops`, and `cut_key` to how much did not fit. */
@@ -145,12 +154,12 @@ int record_open(struct record *record, const struct sandbox_plan *plan, struct e
 {
 	const struct record_plan *own = &plan->record;
 
-	*record = (struct record){ .plan = own, .folder.write = write_folded, .notifier_fd = -1 };
+	record->plan = own;
+	record->folder.write = write_folded;
 	/* A limit on file sizes must refuse a crossing, not end the monitor. */
 	signal(SIGXFSZ, SIG_IGN);
-	if ((own->on_incident != ON_INCIDENT_NOTIFY || start_notifier(record, err) == 0) &&
-	    record_writer_open(&record->writer, own->dir, plan->id, &own->key, own->forward, err) ==
-		    0) {
+	if (record_writer_open(&record->writer, own->dir, plan->id, &own->key, own->forward, err) ==
+	    0) {
 		if (write_start(record, plan, err) == 0)
 			return 0;
 		/* Nothing has crossed, and half a line would look like tampering. */

@@ -24,6 +24,9 @@ struct record {
 	char *stop;
 };
 
+/* Before the keeper's fork: the keeper waits for all beneath it, but must not for a notifier. */
+MUST_USE int record_prepare(struct record *record, const struct sandbox_plan *plan,
+			    struct err *err);
 /* Before confine(), and after the last fork that runs no program. Writes the first line. */
 MUST_USE int record_open(struct record *record, const struct sandbox_plan *plan, struct err *err);
 /* Writes the last line. Does nothing for a zeroed record. */

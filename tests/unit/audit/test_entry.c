@@ -102,6 +102,7 @@ static void the_summary_joins_a_lookup_and_its_connections(void **state)
 	const struct net_event events[] = {
 		{ NET_LOOKUP, NET_UNLISTED, .host = "a.example" },
 		{ NET_CONNECT, NET_UNLISTED, 443, .host = "a.example" },
+		{ NET_LOOKUP, NET_UNLISTED, .host = "crowding.a.example" },
 		{ NET_CONNECT, NET_ALLOWED, 443, .host = "fine.example" },
 		{ NET_LOOKUP, NET_DENIED, .host = "b.example", .origin = "p.yaml:3" },
 		{ NET_LOOKUP, NET_UNLISTED, .host = "c.example" },
@@ -116,7 +117,7 @@ static void the_summary_joins_a_lookup_and_its_connections(void **state)
 
 	AUTO_FREE char *text = refusals_text(&refusals, 2);
 
-	assert_string_equal(text, "a.example (2 times), b.example (denied at p.yaml:3) and 1 more");
+	assert_string_equal(text, "a.example (2 times), b.example (denied at p.yaml:3) and 2 more");
 }
 
 int main(void)
