@@ -27,7 +27,8 @@ def test_layers_come_in_order_and_each_value_names_its_line(box, machine):
     user = machine.user(f"disk: 2G\nmemory: 2G\n{every.format('user')}")
     extra = box.write(box.home / "extra.yaml", "\nmemory: 3G\nlifetime: 3m")
     project = box.write(
-        "cordon.yaml", "lifetime: 4m\nchanges: live\nprofiles:\n p: {changes: discard, engine: qemu}"
+        "cordon.yaml",
+        "lifetime: 4m\nchanges: live\nprofiles:\n p: {changes: discard, engine: qemu}",
     )
     machine.cordon("trust")
     args = ["--engine", "gvisor", "--allow", "Flag.Example.", "--profile", "p"]

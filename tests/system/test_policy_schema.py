@@ -1,4 +1,4 @@
-"""The JSON Schema and the parser accept the same files. JSON is YAML, so both read the same text."""
+"""The JSON Schema and the parser accept the same files. JSON is YAML, so both read one text."""
 
 import json
 import re

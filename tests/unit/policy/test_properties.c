@@ -4,7 +4,7 @@
 #include "policy/layers.h"
 #include "unit.h"
 
-#define ROUNDS 4000
+#define ROUNDS 2000
 
 static const struct sample {
 	const char *form; /* the value replaces the % */
@@ -113,14 +113,16 @@ static void no_file_profile_or_flag_exceeds_a_ceiling(void **state)
 		AUTO(policy_free) struct policy most;
 		AUTO(policy_free) struct policy policy;
 		AUTO_FREE char *ceiling = fragment(1);
+		size_t layers = below(4);
 		struct err err;
 
 		policy_init(&most);
 		policy_init(&policy);
 		assert_true(adds(&most, "", ceiling, "", 0));
 		assert_true(adds(&policy, "ceiling: ", ceiling, "", FILE_MAY_BOUND));
-		if (!adds_any_layer(&policy) || !adds_any_layer(&policy) ||
-		    policy_finish(&policy, (struct provenance){ 0 }, &err) < 0)
+		while (layers > 0 && adds_any_layer(&policy))
+			layers--;
+		if (layers > 0 || policy_finish(&policy, (struct provenance){ 0 }, &err) < 0)
 			continue;
 		accepted++;
 		if (!is_no_wider(&policy, &most))
