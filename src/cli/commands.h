@@ -9,6 +9,25 @@
 /* The status of a command other than `run` that has a finding or a conflict to report. */
 #define EXIT_FINDING 1
 
+/* What a shell should offer as a command's first operand. */
+enum operand_kind {
+	OPERAND_NONE,
+	OPERAND_FILE,
+	OPERAND_SANDBOX,
+	OPERAND_SET,
+};
+
+struct command_entry {
+	const char *name;
+	int (*run)(char *const *args, struct err *err);
+	const char *summary;
+	enum operand_kind operand;
+	const char *verbs; /* words that may come first, separated by spaces; or NULL */
+};
+
+/* Ended by one without a name. */
+extern const struct command_entry commands[];
+
 MUST_USE int command_diff(char *const *args, struct err *err);
 MUST_USE int command_apply(char *const *args, struct err *err);
 MUST_USE int command_discard(char *const *args, struct err *err);
@@ -25,3 +44,4 @@ MUST_USE int command_doctor(char *const *args, struct err *err);
 MUST_USE int command_init(char *const *args, struct err *err);
 MUST_USE int command_trust(char *const *args, struct err *err);
 MUST_USE int command_policy(char *const *args, struct err *err);
+MUST_USE int command_completion(char *const *args, struct err *err);

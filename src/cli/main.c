@@ -9,36 +9,37 @@
 #include "cli/commands.h"
 #include "version.h"
 
-static const struct command {
-	const char *name;
-	int (*run)(char *const *args, struct err *err);
-	const char *summary;
-} commands[] = {
+const struct command_entry commands[] = {
 	{ "run", command_run, "run a command in a fresh sandbox" },
 	{ "start", command_start, "start a sandbox for a whole task" },
-	{ "exec", command_exec, "run a command in it" },
-	{ "cp", command_cp, "copy files into it or out of it" },
+	{ "exec", command_exec, "run a command in it", OPERAND_SANDBOX },
+	{ "cp", command_cp, "copy files into it or out of it", OPERAND_FILE },
 	{ "ls", command_ls, "list the running sandboxes" },
-	{ "stop", command_stop, "end them" },
-	{ "diff", command_diff, "show what a sandbox changed" },
-	{ "apply", command_apply, "write those changes into the workspace" },
-	{ "discard", command_discard, "throw them away" },
-	{ "log", command_log, "show or verify the record of what sandboxes did" },
-	{ "incidents", command_incidents, "review the refusals that nobody expected" },
+	{ "stop", command_stop, "end them", OPERAND_SANDBOX },
+	{ "diff", command_diff, "show what a sandbox changed", OPERAND_SET },
+	{ "apply", command_apply, "write those changes into the workspace", OPERAND_SET },
+	{ "discard", command_discard, "throw them away", OPERAND_SET },
+	{ "log", command_log, "show or verify the record of what sandboxes did", OPERAND_SANDBOX },
+	{ "incidents", command_incidents, "review the refusals that nobody expected", OPERAND_NONE,
+	  "list show report close" },
 	{ "init", command_init, "write a policy file to start from" },
-	{ "trust", command_trust, "approve the project's policy file" },
-	{ "policy", command_policy, "check the policy, or explain where each value comes from" },
+	{ "trust", command_trust, "approve the project's policy file", OPERAND_FILE },
+	{ "policy", command_policy, "check the policy, or explain where each value comes from",
+	  OPERAND_FILE, "check explain" },
 	{ "prune", command_prune, "remove what is no longer needed" },
 	{ "doctor", command_doctor, "check what works on this host" },
-	{ NULL, NULL, NULL },
+	{ "completion", command_completion, "set up a shell's completion", OPERAND_NONE,
+	  "bash zsh fish" },
+	{ NULL },
 };
 
 static void print_usage(FILE *to)
 {
-	fprintf(to, "Usage: cordon COMMAND [OPTIONS]\n\n"
-		    "Runs code that nobody read in a microVM, with no network.\n\nCommands:\n");
-	for (const struct command *command = commands; command->name; command++)
-		fprintf(to, "  %-9s %s\n", command->name, command->summary);
+	fprintf(to,
+		"Usage: cordon COMMAND [OPTIONS]\n\n"
+		"Runs code that nobody read in a sandbox, with no network but what you allow.\n\nCommands:\n");
+	for (const struct command_entry *command = commands; command->name; command++)
+		fprintf(to, "  %-11s %s\n", command->name, command->summary);
 	fprintf(to, "\nStart with: cordon run -- make test\n"
 		    "`cordon COMMAND --help` has the options; `cordon --version` the version.\n");
 }

@@ -5,6 +5,7 @@ cli_support = declare_dependency(
 
 cli_sources = files(
   'apply.c',
+  'completion.c',
   'cp.c',
   'diff.c',
   'discard.c',

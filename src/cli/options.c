@@ -92,6 +92,11 @@ int options_parse(const struct command_spec *spec, char *const *args, struct str
 		} else if (text_equal(*args, "--help") || text_equal(*args, "-h")) {
 			print_help(spec);
 			return OPTIONS_HELPED;
+		} else if (text_equal(*args, OPTIONS_LIST)) {
+			for (size_t i = 0; i < spec->option_count; i++)
+				printf("--%s\t%s\n", spec->options[i].name,
+				       spec->options[i].argument ?: "");
+			return OPTIONS_HELPED;
 		} else if ((used = take_option(spec, args, err)) < 0) {
 			return used;
 		}

@@ -27,6 +27,9 @@ struct command_spec {
 	size_t command_at;  /* how many operands come before it */
 };
 
+/* In place of --help, for shell completion: lists each option, a tab and its argument's name. */
+#define OPTIONS_LIST "--list-options"
+
 enum {
 	OPTIONS_PARSED,
 	OPTIONS_HELPED, /* --help was answered; exit with 0 */
