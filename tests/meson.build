@@ -1,7 +1,7 @@
 cmocka = dependency('cmocka')
 
 # Each area adds name: dependencies, for unit/AREA/test_NAME.c and fuzz/fuzz_NAME.c.
-foreach area : ['base', 'wire', 'policy', 'audit', 'jail', 'view', 'changes', 'apply', 'engine', 'inspect', 'cli']
+foreach area : ['base', 'wire', 'policy', 'audit', 'jail', 'view', 'changes', 'apply', 'files', 'engine', 'inspect', 'cli']
   unit_tests = {}
   fuzz_targets = {}
   subdir('unit' / area)
@@ -26,3 +26,10 @@ foreach area : ['base', 'wire', 'policy', 'audit', 'jail', 'view', 'changes', 'a
     endif
   endforeach
 endforeach
+
+executable(
+  'fake_guest',
+  'system/fake_guest.c',
+  dependencies: guest_runtime,
+  override_options: guest_options,
+)

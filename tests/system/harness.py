@@ -1,8 +1,10 @@
 """Drives the built program as one account, with a home, a state and a workspace of its own."""
 
+import contextlib
 import json
 import os
 import pwd
+import re
 import subprocess
 import time
 from dataclasses import dataclass
@@ -58,6 +60,27 @@ def wait_until(condition, what):
     return value
 
 
+def descendants(pid):
+    """The names of all processes beneath one, by their IDs."""
+    found = {}
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        with contextlib.suppress(OSError):
+            for child in map(int, path.read_text().split()):
+                found[child] = Path(f"/proc/{child}/comm").read_text().strip()
+                found |= descendants(child)
+    return found
+
+
+def peak_memory_kib(pids):
+    """The most that any one of them has had resident."""
+    peak = 0
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+            peak = max(peak, int(found[1]) if found else 0)
+    return peak
+
+
 class Box:
     """`status` is the exit status that a call must have; None accepts any."""
 
@@ -76,6 +99,7 @@ class Box:
             "XDG_CACHE_HOME": str(cache),
         }
         self.started = []
+        self.tasks = []
         self.write(self.home / ".gitconfig", "[user]\nname = Test\nemail = test@example.org\n")
 
     def write(self, path, content="", mode=0o644):
@@ -94,13 +118,13 @@ class Box:
         self.started.append(process)
         return process
 
-    def call(self, argv, status=0, input=None, **options):
+    def call(self, argv, status=0, input=None, timeout=PATIENCE_S, **options):
         """Runs any program as the account. `out` and `err` are text that keeps every byte."""
         if input is not None:
             options["stdin"] = subprocess.PIPE
             input = os.fsencode(input)
         process = self.popen(argv, **options)
-        out, err = process.communicate(input, timeout=PATIENCE_S)
+        out, err = process.communicate(input, timeout=timeout)
         done = Done(process.returncode, os.fsdecode(out or b""), os.fsdecode(err or b""))
         assert status in (None, done.status), f"{argv}: {done}"
         return done
@@ -142,10 +166,53 @@ class Box:
         """What --result held after the last run."""
         return json.loads((self.top / "result.json").read_text())
 
+    def task(self, *options):
+        """Starts a sandbox that lasts until the end of the test."""
+        done = self.cordon("start", *self.engine_options(*options), *options)
+        self.tasks.append(task := Task(self, done.out.strip()))
+        return task
+
+    def sockets(self):
+        return list(self.state.glob("runtime/*/sandboxes/*"))
+
+    @staticmethod
+    def survivors(family):
+        """Those of descendants() that still run."""
+        alive = []
+        for pid, name in family.items():
+            with contextlib.suppress(OSError):
+                head, _, state = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")
+                alive += [name] if head.endswith(name) and state[0] != "Z" else []
+        return alive
+
     def close(self):
+        for task in self.tasks:
+            self.cordon("stop", task.id, status=None)
         for process in self.started:
             process.kill()
             process.wait()
+
+
+@dataclass(frozen=True)
+class Task:
+    box: Box
+    id: str
+
+    def argv(self, script, *options):
+        result = ["--result", self.box.top / "result.json"]
+        return [self.box.program, "exec", self.id, *result, *options, "--", "sh", "-ec", script]
+
+    def sh(self, script, *exec_options, **options):
+        return self.box.call(self.argv(script, *exec_options), **options)
+
+    def start(self, script, *exec_options, **options):
+        """In the background. Returns once the script has printed the line `ready`."""
+        process = self.box.popen(self.argv(script, *exec_options), **options)
+        assert process.stdout.readline() == b"ready\n"
+        return process
+
+    def stop(self):
+        return self.box.cordon("stop", "--json", self.id).json_lines()[0]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import shlex
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 from harness import FIRST_PROCESSES, PATIENCE_S, wait_until
 
@@ -26,13 +25,8 @@ def sets(box):
     return box.cordon("diff", "--list", "--json").json_lines()
 
 
-def descendants(pid):
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [found for child in map(int, children) for found in (child, *descendants(child))]
-
-
 def helper(run, name):
-    return next(p for p in descendants(run.pid) if name in Path(f"/proc/{p}/comm").read_text())
+    return next(pid for pid, found in descendants(run.pid).items() if name in found)
 
 
 def has_flushed(box):

@@ -1,0 +1,2 @@
+unit_tests += {'secrets': [view], 'workspace': [view]}
+fuzz_targets += {'gitconfig': [view]}

@@ -1,2 +1,2 @@
-unit_tests += {'messages': [wire], 'mux': [wire]}
-fuzz_targets += {'messages': [wire], 'mux': [wire]}
+unit_tests += {'copy': [wire], 'messages': [wire], 'mux': [wire]}
+fuzz_targets += {'copy': [wire], 'messages': [wire], 'mux': [wire]}
