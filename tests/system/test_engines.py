@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE_S, wait_until
+from harness import PATIENCE_S, descendants, wait_until
 
 BOUNDARIES = {
     "qemu": ("hardware", "emulated"),
@@ -38,15 +38,8 @@ def in_own_mounts(box, preparation, argv, **options):
     return box.call(["unshare", *user, "--mount", "sh", "-ec", script, "sh", *argv], **options)
 
 
-def descendants(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    children = [int(child) for found in lists for child in found.read_text().split()]
-    return [found for child in children for found in (child, *descendants(child))]
-
-
 def engine_processes(run):
-    names = {pid: Path(f"/proc/{pid}/comm").read_text() for pid in descendants(run.pid)}
-    return [pid for pid, name in names.items() if not name.startswith("cordon")]
+    return [pid for pid, name in descendants(run.pid).items() if not name.startswith("cordon")]
 
 
 @pytest.fixture

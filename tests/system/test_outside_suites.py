@@ -87,7 +87,8 @@ def test_a_node_projects_tests(user_box):
             const server = require("http").createServer((_, reply) => reply.end("hello"));
             await new Promise((listening) => server.listen(0, "127.0.0.1", listening));
             const url = `http://127.0.0.1:${server.address().port}`;
-            const reply = await new Promise((got) => require("http").get(url, { agent: false }, got));
+            const get = (got) => require("http").get(url, { agent: false }, got);
+            const reply = await new Promise(get);
             assert.equal((await reply.toArray()).join(""), "hello");
             server.close();
         });

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import time
 
-from harness import FIRST_PROCESSES, PATIENCE_S, wait_until
+from harness import FIRST_PROCESSES, PATIENCE_S, descendants, wait_until
 
 # The second write goes to a page that is already dirty, so it moves none of the file's times.
 MAPPED_WRITER = """
