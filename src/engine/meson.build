@@ -11,6 +11,7 @@ engine = declare_dependency(
     'fetch.c',
     'findings.c',
     'gvisor/gvisor.c',
+    'gvisor/public.c',
     'gvisor/veil.c',
     'hosted.c',
     'initramfs.c',

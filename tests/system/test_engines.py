@@ -86,10 +86,10 @@ def test_only_reviewed_code_shares_the_kernel(make_box):
 def test_an_old_runsc_is_passed_over_and_is_no_failure(plain_box):
     box = plain_box
     old = box.write(box.home / "runsc", "#!/bin/sh\necho runsc version 0.0~20221219.0\n", 0o755)
-    swap = f"mount --bind {old} {doctor(box)['gvisor']['detail'].split(',')[0]}"
-    assert "too old" in in_own_mounts(box, swap, [box.program, "doctor"]).out
-    assert "too old" in in_own_mounts(box, swap, box.run_argv("--", "true"), status=125).err
-    done = in_own_mounts(box, swap, [box.program, "run", "--", "true"])
+    set_policy(box, f"engines: {{gvisor: {{binary: {old}}}}}")
+    assert doctor(box)["gvisor"]["status"] == "limited"
+    assert "too old" in box.sh("true", status=125).err
+    done = choose(box)
     assert "the boundary is emulated" in done.err and "too old" in done.err
 
 
@@ -163,6 +163,17 @@ def test_root_cannot_read_what_only_root_may_read_of_the_system(make_box, engine
     script = "cat mine; cd /usr/src; cat open owner group closed/f"
     done = in_own_mounts(box, plant, box.run_argv("--", "sh", "-c", script), status=1)
     assert done.out == "mine\nopen\n"
+
+
+@pytest.mark.engines("qemu", "gvisor")
+def test_the_callers_own_private_files_among_the_systems_stay_outside(user_box):
+    plant = """
+        mount -t tmpfs -o mode=755 none /usr/src; mkdir -p /usr/src/a/b/closed
+        for f in open owner closed/f; do echo $f >/usr/src/a/b/$f; done
+        chmod 600 /usr/src/a/b/owner; chmod 700 /usr/src/a/b/closed"""
+    script = "cd /usr/src/a/b; cat open owner closed/f"
+    argv = user_box.run_argv("--user", "root", "--", "sh", "-c", script)
+    assert in_own_mounts(user_box, plant, argv, status=1).out == "open\n"
 
 
 @pytest.mark.engines("qemu", "gvisor")
@@ -278,3 +289,29 @@ def test_gvisor_refuses_a_live_workspace_that_holds_a_secret(make_box):
     box.write(".env", "planted")
     assert f"{box.workspace}/.env" in box.sh("true", "--changes", "live", status=125).err
     box.sh("test -e .env", "--changes", "live", "--tier", "reviewed")
+
+
+def test_a_delegated_cgroup_limits_memory(make_box, shared):
+    """In a virtual machine, whose cgroups are the test's own."""
+    make_box("user", "gvisor")
+    box = make_box("user", "qemu")
+    inner = f"""
+        echo $$ >/sys/fs/cgroup/given/shell/cgroup.procs
+        export HOME=/tmp/home XDG_RUNTIME_DIR=; cd ~/project
+        for size in 8M 1G; do
+            setpriv --reuid 4321 --regid 4321 --clear-groups {box.program} run --engine gvisor \\
+                --changes discard --memory 256M --result result -- \\
+                dd if=/dev/zero of=/dev/null bs=$size count=1 || :
+            sed -n 's/.*"reason": *"\\([a-z]*\\)".*/\\1/p' result
+        done
+    """
+    script = f"""
+        mkdir -p /tmp/home/project; chown -R 4321:4321 /tmp/home
+        mount -t cgroup2 none /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir -p given/shell
+        echo +memory | tee cgroup.subtree_control >given/cgroup.subtree_control
+        chown -R 4321 given
+        sh -ec {shlex.quote(inner)}
+        ls -d given/cordon-* | wc -l
+    """
+    done = box.sh(script, "--user", "root", "--ro", shared / "bin", "--changes", "discard")
+    assert done.out.split() == ["exited", "memory", "1"], done.err

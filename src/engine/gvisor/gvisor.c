@@ -6,6 +6,7 @@
 #include "base/fs.h"
 #include "base/program.h"
 #include "base/text.h"
+#include "engine/gvisor/public.h"
 #include "engine/gvisor/veil.h"
 #include "engine/hosted.h"
 
@@ -35,13 +36,17 @@ struct bundle {
 	uint64_t disk;
 };
 
-static int find_runsc(char **path, char **version, struct err *err)
+static int find_runsc(const struct policy *policy, char **path, char **version, struct err *err)
 {
 	AUTO(launch_free) struct launch launch = { 0 };
 	AUTO(capture_free) struct capture capture = { 0 };
-	AUTO_FREE char *found = program_find("runsc");
+	AUTO_FREE char *found =
+		policy->runsc ? realpath(policy->runsc, NULL) : program_find("runsc");
 	const char *fix = "install runsc " OLDEST_RUNSC " or later (Debian 12: from backports)";
 
+	if (!found && policy->runsc)
+		return err_sys(err, "cannot run %s, which engines.gvisor.binary names",
+			       policy->runsc);
 	if (!found)
 		return err_set(err, ENOTSUP, "gVisor is not installed; %s", fix);
 	strv_add_all(&launch.argv, found, "--version");
@@ -67,7 +72,7 @@ static int prepare(const struct policy *policy, enum boundary boundary, bool qui
 {
 	AUTO_FREE char *runsc = NULL;
 
-	if (find_runsc(&runsc, &plan->version, err) < 0)
+	if (find_runsc(policy, &runsc, &plan->version, err) < 0)
 		return err_result(err);
 	plan->boundary = boundary;
 	env_set(&plan->details, "runsc", runsc);
@@ -140,6 +145,7 @@ static int start(const struct engine_plan *plan, const struct view *view,
 	filter.namespaces = true;
 	if (hosted_mount(view, ROOT, &jail, err) < 0)
 		return err_result(err);
+	mask_unpublished(view, ROOT GUEST_VIEW, &jail);
 	jail_mount(&jail, JAIL_READ, env_get(&plan->details, "runsc"), RUNSC);
 	strv_add_all(args, RUNSC, "--root=/state", "--network=none", "--ignore-cgroups",
 		     "--overlay2=none", "--host-uds=none", "--host-fifo=none");
@@ -148,7 +154,9 @@ static int start(const struct engine_plan *plan, const struct view *view,
 	 * server is in that one; its kernel, which with directfs would act for itself, is not.
 	 */
 	if (view->live)
-		strv_add_all(args, "--file-access=shared", "--directfs=false", "--rootless");
+		strv_add_all(args, "--directfs=false", "--rootless");
+	/* Else it would miss the pack into which the host's git has just moved an object. */
+	strv_add(args, "--file-access=shared");
 	strv_add_all(args, "run", "--bundle=" BUNDLE);
 	strv_addf(args, "--pass-fd=%d:%d", GUEST_CHANNEL_FD, GUEST_CHANNEL_FD);
 	strv_add(args, "sandbox");

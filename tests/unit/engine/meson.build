@@ -1,2 +1,2 @@
-unit_tests += {'host': [engine], 'startup': [engine], 'template': [engine]}
+unit_tests += {'choice': [engine], 'host': [engine], 'startup': [engine], 'template': [engine]}
 fuzz_targets += {'cpuinfo': [engine], 'qmp': [engine]}
