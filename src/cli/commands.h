@@ -29,6 +29,7 @@ struct command_entry {
 extern const struct command_entry commands[];
 
 MUST_USE int command_diff(char *const *args, struct err *err);
+MUST_USE int command_allow(char *const *args, struct err *err);
 MUST_USE int command_apply(char *const *args, struct err *err);
 MUST_USE int command_discard(char *const *args, struct err *err);
 MUST_USE int command_log(char *const *args, struct err *err);

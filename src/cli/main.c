@@ -14,6 +14,7 @@ const struct command_entry commands[] = {
 	{ "start", command_start, "start a sandbox for a whole task" },
 	{ "exec", command_exec, "run a command in it", OPERAND_SANDBOX },
 	{ "cp", command_cp, "copy files into it or out of it", OPERAND_FILE },
+	{ "allow", command_allow, "let it reach another host", OPERAND_SANDBOX },
 	{ "ls", command_ls, "list the running sandboxes" },
 	{ "stop", command_stop, "end them", OPERAND_SANDBOX },
 	{ "diff", command_diff, "show what a sandbox changed", OPERAND_SET },

@@ -4,6 +4,7 @@ cli_support = declare_dependency(
 )
 
 cli_sources = files(
+  'allow.c',
   'apply.c',
   'completion.c',
   'cp.c',

@@ -213,6 +213,22 @@ int handle_open(const char *typed, struct handle *handle, struct err *err)
 	return 0;
 }
 
+int handle_allow(struct handle *handle, const struct network_rules *rules, uint64_t for_ms,
+		 struct err *err)
+{
+	AUTO(buf_free) struct buf bytes = { 0 };
+	struct outcome outcome;
+
+	put_le64(&bytes, for_ms);
+	network_rules_put(&bytes, rules);
+	if (packet_send_file(handle->link_fd, PACKET_ALLOW, buf_span(&bytes), NULL, 0) < 0)
+		return err_sys(err, "cannot reach the monitor");
+
+	int r = await(handle, PACKET_ALLOWED, clock_now_ms() + ANSWER_WITHIN_MS, &outcome, err);
+
+	return r == 0 ? err_set(err, EPERM, "%s", outcome.message) : MIN(r, 0);
+}
+
 void handle_stop(struct handle *handle, struct outcome *outcome)
 {
 	uint64_t deadline_ms = clock_now_ms() + STOP_WITHIN_MS;

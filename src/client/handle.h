@@ -36,6 +36,10 @@ MUST_USE int handle_await_info(struct handle *handle, uint64_t deadline_ms, stru
 /* Those three in turn. */
 MUST_USE int handle_open(const char *typed, struct handle *handle, struct err *err);
 
+/* After handle_open(): `cordon allow`. With `for_ms` 0, until the sandbox ends. */
+MUST_USE int handle_allow(struct handle *handle, const struct network_rules *rules, uint64_t for_ms,
+			  struct err *err);
+
 /* After handle_connect(). Returns when nothing of the sandbox is left, by force if need be. */
 void handle_stop(struct handle *handle, struct outcome *outcome);
 

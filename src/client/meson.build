@@ -1,4 +1,4 @@
-client_needs = [apply, base, jail, libsodium, monitor_link, policy]
+client_needs = [apply, base, gateway_protocols, jail, libsodium, monitor_link, policy]
 client = declare_dependency(
   link_with: static_library(
     'client',
@@ -9,6 +9,7 @@ client = declare_dependency(
     'invocation.c',
     'live_plan.c',
     'mirrors.c',
+    'network_plan.c',
     'planning.c',
     'policy_load.c',
     'pump.c',

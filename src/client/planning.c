@@ -5,6 +5,7 @@
 #include "base/say.h"
 #include "client/inspection_plan.h"
 #include "client/live_plan.h"
+#include "client/network_plan.h"
 #include "client/record_plan.h"
 #include "view/plan.h"
 
@@ -63,7 +64,7 @@ int plan_sandbox(const struct sandbox_request *request, const struct policy *pol
 	plan->lifetime_ms = policy->lifetime_ms;
 	plan->setup.hostname = xasprintf("cordon-%s", id);
 	if (view_plan(&view, &plan->view, &plan->setup, &notices, err) < 0 ||
-	    plan_inspection(&policy->network, plan, err) < 0)
+	    network_plan(policy, plan, err) < 0 || plan_inspection(&plan->network, plan, err) < 0)
 		return err_result(err);
 	plan->view.byte_limit = policy->disk;
 	if (view.live && live_plan(&plan->view, err) < 0)

@@ -14,6 +14,7 @@ struct ground {
 	bool own_linux;              /* with a clock, entropy and memory of its own to look after */
 	bool opaque_files;           /* see struct layer */
 	bool view_is_mounts;         /* one for each tree, and an overlay sees only one */
+	bool captures_by_tun;        /* see net/trap_tun.c */
 };
 
 extern const struct ground ground_vm, ground_jail, ground_gvisor;

@@ -101,4 +101,9 @@ static int boot(struct vm *vm, struct err *err)
 	return 0;
 }
 
-const struct ground ground_gvisor = { .boot = boot, .overlay_options = "", .opaque_files = true };
+const struct ground ground_gvisor = {
+	.boot = boot,
+	.overlay_options = "",
+	.opaque_files = true,
+	.captures_by_tun = true,
+};

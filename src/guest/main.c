@@ -17,6 +17,7 @@
 #include "guest/builder.h"
 #include "guest/ground.h"
 #include "guest/job.h"
+#include "guest/net.h"
 #include "guest/refresh.h"
 #include "guest/shepherd.h"
 
@@ -25,7 +26,7 @@ struct guest {
 	struct loop loop;
 	struct mux mux;
 	struct guest_setup setup;
-	struct stream files, changes;
+	struct stream files, changes, network;
 	bool refreshes; /* a live workspace comes through FUSE */
 	struct watch builder, children;
 	bool builder_spoke;
@@ -104,12 +105,26 @@ static int on_clock(struct guest *guest, struct reader *reader, struct err *err)
 	return 0;
 }
 
+static int start_network(struct guest *guest, struct err *err)
+{
+	const int private_fds[] = { guest->mux.channel.fd, guest->vm.fuse_fd, guest->loop.epoll_fd,
+				    guest->children.fd };
+	int fd = net_start(&guest->setup, private_fds, ARRAY_LEN(private_fds), err);
+
+	if (fd >= 0)
+		mux_attach(&guest->mux, &guest->network, STREAM_NETWORK, fd,
+			   STREAM_SENDS | STREAM_RECEIVES);
+	return MIN(fd, 0);
+}
+
 static int on_setup(struct guest *guest, struct reader *reader, struct err *err)
 {
 	AUTO_CLOSE int ours = -1;
 	AUTO_CLOSE int couriers = -1;
 
 	guest_setup_read(reader, &guest->setup);
+	if (start_network(guest, err) < 0)
+		return err_result(err);
 	if (guest->setup.stage && socket_pair(SOCK_STREAM, &ours, &couriers) < 0)
 		return err_sys(err, "cannot make the courier's socket");
 	for (size_t i = 0; i < guest->setup.mount_count; i++)
@@ -211,7 +226,8 @@ static int serve(struct guest *guest, struct err *err)
 	sigprocmask(SIG_BLOCK, &child_signal, NULL);
 	shepherd_prepare();
 	fds_raise_limit();
-	if (ground->boot(&guest->vm, err) < 0 || loop_init(&guest->loop, err) < 0)
+	if (ground->boot(&guest->vm, err) < 0 || net_prepare(err) < 0 ||
+	    loop_init(&guest->loop, err) < 0)
 		return err_result(err);
 	guest->children.handle = on_children_ended;
 	guest->children.fd = signalfd(-1, &child_signal, SFD_CLOEXEC);

@@ -1,4 +1,5 @@
 subdir('courier')
+subdir('net')
 
 # The guest has no libraries until it has mounted the view, and a sanitizer cannot be static.
 guest_options = ['b_sanitize=none', 'b_pie=false']
@@ -16,4 +17,4 @@ guest_runtime = declare_dependency(
   link_args: '-static',
 )
 
-guest_sources = [files('builder.c', 'furnish.c', 'job.c', 'main.c', 'refresh.c', 'shepherd.c', 'trust.c'), courier_sources]
+guest_sources = [files('builder.c', 'furnish.c', 'job.c', 'main.c', 'refresh.c', 'shepherd.c', 'trust.c'), courier_sources, net_sources]

@@ -79,13 +79,13 @@ static int add_path(int ruleset_fd, uint64_t handled, const struct path_rule *ru
 }
 
 static int restrict_files(const struct path_rule *rules, size_t rule_count, bool scope,
-			  struct err *err)
+			  bool network, struct err *err)
 {
 	int version = landlock_version();
 	struct ruleset handled = {
 		.fs = FS_VERSION_1 | (version >= 2 ? FS_REFER : 0) |
 		      (version >= 3 ? FS_TRUNCATE : 0) | (version >= 5 ? FS_IOCTL_DEV : 0),
-		.net = version >= 4 ? NET_ALL : 0,
+		.net = version >= 4 && !network ? NET_ALL : 0,
 		.scoped = version >= 6 && scope ? SCOPE_ALL : 0,
 	};
 
@@ -108,7 +108,8 @@ static int confine_stage(const struct filter *filter, const struct path_rule *ru
 			 size_t rule_count, bool starting, struct err *err)
 {
 	/* Signals are scoped in the jail only: the monitor must be able to end its helpers. */
-	if (drop_capabilities(err) < 0 || restrict_files(rules, rule_count, starting, err) < 0)
+	if (drop_capabilities(err) < 0 ||
+	    restrict_files(rules, rule_count, starting, filter->network, err) < 0)
 		return err_result(err);
 	return filter_install(filter, starting, err);
 }
@@ -140,5 +141,5 @@ int confine_files(const struct path_rule *rules, size_t rule_count, struct err *
 {
 	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		return err_sys(err, "cannot turn Landlock on");
-	return restrict_files(rules, rule_count, false, err);
+	return restrict_files(rules, rule_count, false, false, err);
 }

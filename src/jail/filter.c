@@ -142,6 +142,14 @@ static void add_rules(struct builder *builder, bool starting)
 		allow(builder, calls_read_files);
 	}
 	add_cloning(builder);
+	/* No local ones: the host's abstract sockets lie in its network namespace. */
+	if (filter->network) {
+		add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(socket), &SCMP_A0(SCMP_CMP_EQ, AF_INET));
+		add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(socket),
+			 &SCMP_A0(SCMP_CMP_EQ, AF_INET6));
+		add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(socketpair),
+			 &SCMP_A1(SCMP_CMP_MASKED_EQ, 3, SOCK_STREAM)); /* or SOCK_SEQPACKET */
+	}
 	if (filter->ioctls)
 		add_rule(builder, SCMP_ACT_ALLOW, SCMP_SYS(ioctl), NULL);
 	else if (filter->kvm)

@@ -168,7 +168,8 @@ static struct child_hooks hooks_for(const struct jail *jail)
 	return (struct child_hooks){
 		.clone_flags = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC |
 			       CLONE_NEWUTS |
-			       (jail->lease ? 0 : CLONE_NEWNET), /* a lease makes its own */
+			       /* A lease makes its own. */
+			       (jail->lease || jail->filter->network ? 0 : CLONE_NEWNET),
 		.admit = admit,
 		.enter = enter,
 		.context = jail,

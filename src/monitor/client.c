@@ -173,6 +173,26 @@ static int on_stop(struct client *client, struct packet *packet, struct err *err
 	return 0;
 }
 
+static int on_allow(struct client *client, struct packet *packet, struct err *err)
+{
+	AUTO(network_rules_free) struct network_rules rules = { 0 };
+	AUTO(buf_free) struct buf bytes = { 0 };
+
+	if (packet_read_file(packet, &bytes, err) < 0)
+		return err_result(err);
+
+	struct reader reader = reader_of(buf_span(&bytes));
+	uint64_t for_ms = read_le64(&reader);
+
+	network_rules_read(&reader, &rules);
+	if (!reader_done(&reader))
+		return err_set(err, EBADMSG, "the client sent malformed rules");
+	if (network_allow(&client->sandbox->network, &rules, for_ms, err) < 0)
+		return err_result(err);
+	client_send(client, PACKET_ALLOWED);
+	return 0;
+}
+
 static int take_packet(struct client *client, struct err *err)
 {
 	/* clang-format off */
@@ -183,6 +203,7 @@ static int take_packet(struct client *client, struct err *err)
 		[PACKET_RESIZE] = on_resize,
 		[PACKET_INTERRUPT] = on_interrupt,
 		[PACKET_STOP] = on_stop,
+		[PACKET_ALLOW] = on_allow,
 	};
 	/* clang-format on */
 	AUTO(packet_close) struct packet packet = { 0 };

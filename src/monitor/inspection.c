@@ -99,7 +99,7 @@ static int start_broker(struct inspection *inspection, struct loop *loop,
 
 	struct network_policy rules = plan->network;
 
-	rules.proxy = NULL; /* it may hold a password */
+	rules.proxy = rules.plain_proxy = NULL; /* they may hold a password */
 	network_policy_put(&policy, &rules);
 
 	AUTO_CLOSE int policy_fd = memory_file(buf_span(&policy));
@@ -211,6 +211,7 @@ void inspection_stop(struct inspection *inspection)
 	struct loop *loop = inspection->inspector_helper.loop;
 
 	if (loop) {
+		loop_watch(loop, &inspection->inspector_helper.exit, 0);
 		child_kill(&inspection->inspector);
 		while (inspection->reports.fd >= 0 && read_reports(inspection))
 			;

@@ -137,6 +137,7 @@ static void notice_losses(struct sandbox *sandbox)
 {
 	const struct err *channel = &sandbox->mux.failure;
 	struct helper *machine = &sandbox->machine_helper;
+	struct helper *gateway = &sandbox->network.helper;
 	AUTO_FREE char *ending = NULL;
 
 	if (channel->code && channel->code != EPIPE) {
@@ -145,6 +146,9 @@ static void notice_losses(struct sandbox *sandbox)
 		ending = helper_describe(&sandbox->files_helper);
 		sandbox_fail(sandbox, "%s", ending);
 	} else if ((ending = inspection_failure(&sandbox->inspection))) {
+		sandbox_fail(sandbox, "%s", ending);
+	} else if (gateway->ended && gateway->ending.status != 0) {
+		ending = helper_describe(gateway);
 		sandbox_fail(sandbox, "%s", ending);
 	} else if (channel->code || machine->ended) {
 		if (helper_await(machine) && machine->ending.status != 0)

@@ -32,6 +32,8 @@ enum packet_type {
 	PACKET_NOTICE,      /* a string for the user */
 	PACKET_QUARANTINED, /* a path, for the result that follows */
 	PACKET_ENDED,       /* monitor/outcome.h: of the client's command, or else of the sandbox */
+	PACKET_ALLOW,       /* from a client, a file: le64 milliseconds or 0, then network rules */
+	PACKET_ALLOWED,     /* its answer */
 	PACKET_TYPE_COUNT,
 };
 

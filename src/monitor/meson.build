@@ -23,10 +23,11 @@ programs += {
       'inspection.c',
       'lifecycle.c',
       'main.c',
+      'network.c',
       'quarantine.c',
       'record.c',
       'start.c',
     ),
-    [audit_event, jail, monitor_link],
+    [audit_event, gateway_starter, jail, monitor_link],
   ],
 }

@@ -8,6 +8,7 @@
 #include "monitor/helper.h"
 #include "monitor/inspection.h"
 #include "monitor/link.h"
+#include "monitor/network.h"
 #include "monitor/outcome.h"
 #include "monitor/plan.h"
 #include "monitor/record.h"
@@ -104,6 +105,9 @@ struct sandbox {
 	struct child file_server;
 	struct helper files_helper;
 	struct stream files;
+
+	struct network network;
+	struct stream tunnel;
 
 	struct stager stager;
 	struct watch stage_reports;

@@ -11,7 +11,8 @@
 #include "monitor/sandbox.h"
 #include "view/serve.h"
 
-static const char *const calls_monitor[] = { "accept4", "waitid", "pidfd_send_signal", NULL };
+static const char *const calls_monitor[] = { "accept4", "memfd_create", "waitid",
+					     "pidfd_send_signal", NULL };
 
 /* It opens nothing from here on: it has only its descriptors. */
 static const struct filter filter_monitor = {
@@ -131,11 +132,19 @@ static int start_machine(struct sandbox *sandbox, struct err *err)
 	return 0;
 }
 
+static int start_network(struct sandbox *sandbox, int inspector_fd, int *stream_fd, struct err *err)
+{
+	*stream_fd = network_start(&sandbox->network, &sandbox->loop, &sandbox->plan.network,
+				   &sandbox->record, inspector_fd, err);
+	return MIN(*stream_fd, 0);
+}
+
 int sandbox_start(struct sandbox *sandbox, struct err *err)
 {
 	bool stage = sandbox->plan.setup.stage;
 	AUTO_CLOSE int files_fd = -1;
 	AUTO_CLOSE int changes_fd = -1;
+	AUTO_CLOSE int tunnel_fd = -1;
 	AUTO_CLOSE int inspector_fd = -1; /* the gateway's link to it */
 
 	sandbox_schedule(sandbox);
@@ -147,6 +156,7 @@ int sandbox_start(struct sandbox *sandbox, struct err *err)
 	    start_machine(sandbox, err) < 0 ||
 	    inspection_start(&sandbox->inspection, &sandbox->loop, &sandbox->record, &sandbox->plan,
 			     &inspector_fd, err) < 0 ||
+	    start_network(sandbox, inspector_fd, &tunnel_fd, err) < 0 ||
 	    record_open(&sandbox->record, &sandbox->plan, err) < 0 ||
 	    confine(&filter_monitor, NULL, 0, err) < 0)
 		return err_result(err);
@@ -158,6 +168,8 @@ int sandbox_start(struct sandbox *sandbox, struct err *err)
 	if (stage)
 		mux_attach(&sandbox->mux, &sandbox->changes, STREAM_CHANGES, fd_take(&changes_fd),
 			   STREAM_SENDS | STREAM_RECEIVES);
+	mux_attach(&sandbox->mux, &sandbox->tunnel, STREAM_NETWORK, fd_take(&tunnel_fd),
+		   STREAM_SENDS | STREAM_RECEIVES);
 	if ((sandbox->plan.discard || !stage) && !sandbox->warded)
 		sandbox->flush = FLUSH_DONE;
 	return 0;
@@ -171,6 +183,7 @@ bool sandbox_release(struct sandbox *sandbox)
 	helper_stop(&sandbox->files_helper);
 	inspection_stop(&sandbox->inspection);
 	mux_close(&sandbox->mux);
+	network_stop(&sandbox->network);
 
 	bool checked = !sandbox->warded || quarantine_last_round(sandbox);
 

@@ -1,5 +1,6 @@
 #include "policy/network.h"
 
+#include "base/alloc.h"
 #include "base/text.h"
 
 static bool name_is_beneath(const char *name, const char *parent)
@@ -261,6 +262,23 @@ const struct network_rule *network_rules_find_fit(const struct network_rules *ou
 		if (network_rule_fits(inner, &outer->items[i]))
 			return &outer->items[i];
 	return NULL;
+}
+
+int network_check_addition(const struct network_policy *policy, const struct network_rule *rule,
+			   struct err *err)
+{
+	const struct network_rule *deny = network_rules_find_fit(&policy->deny, rule);
+	AUTO_FREE char *text = network_rule_text(rule);
+	AUTO_FREE char *denied = deny ? network_rule_text(deny) : NULL;
+
+	if (deny)
+		return err_set(err, EPERM, "%s is denied by %s (%s), and deny wins", text, denied,
+			       deny->origin);
+	for (size_t i = 0; i < policy->ceiling_count; i++)
+		if (!network_rules_find_fit(&policy->ceilings[i].allow, rule))
+			return err_set(err, EPERM, "%s exceeds the ceiling on network.allow (%s)",
+				       text, policy->ceilings[i].origin);
+	return 0;
 }
 
 bool network_inspects(const struct network_policy *policy)

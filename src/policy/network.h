@@ -4,11 +4,10 @@
 #include "base/codec.h"
 #include "policy/document.h"
 #include "policy/network_address.h"
+#include "wire/setup.h"
 
 #define NETWORK_RULES_MAX 10000 /* in one list */
 #define PATH_GLOB_MAX 1024
-/* The guest's name for the services on the host's loopback that `host_ports` opens. */
-#define HOST_SERVICES_NAME "host.cordon.internal"
 
 enum rule_effect {
 	RULE_ALLOW, /* without a port: 80 and 443 */
@@ -46,6 +45,11 @@ struct published_port {
 	uint16_t host, guest;
 };
 
+struct network_ceiling {
+	struct network_rules allow;
+	char *origin;
+};
+
 /* A zeroed policy allows nothing. */
 struct network_policy {
 	struct network_rules allow, deny;
@@ -57,6 +61,10 @@ struct network_policy {
 	char *proxy;          /* "http://[USER:PASSWORD@]HOST[:PORT]", "none", or NULL if unset */
 	struct strv no_proxy; /* as the items of NO_PROXY */
 	bool inspect_all;     /* the adversarial tier: no traffic goes uninspected */
+	/* Only in a sandbox's plan: */
+	char *plain_proxy; /* as `proxy`, and in its place for port 80 */
+	struct network_ceiling *ceilings;
+	size_t ceiling_count;
 };
 
 /* network_rule.c: reading and showing rules. */
@@ -124,6 +132,9 @@ bool network_rule_fits(const struct network_rule *inner, const struct network_ru
 /* The first of `outer` that `inner` fits in, or NULL. */
 const struct network_rule *network_rules_find_fit(const struct network_rules *outer,
 						  const struct network_rule *inner);
+/* EPERM, with the cause, if a further allow rule exceeds a ceiling or is denied throughout. */
+MUST_USE int network_check_addition(const struct network_policy *policy,
+				    const struct network_rule *rule, struct err *err);
 bool network_has_host_port(const struct network_policy *policy, uint16_t port);
 /* Whether any connection can be inspected. */
 bool network_inspects(const struct network_policy *policy);

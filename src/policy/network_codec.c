@@ -28,6 +28,12 @@ void network_policy_free(struct network_policy *policy)
 	strv_free(&policy->ca_files);
 	free(policy->proxy);
 	strv_free(&policy->no_proxy);
+	free(policy->plain_proxy);
+	for (size_t i = 0; i < policy->ceiling_count; i++) {
+		network_rules_free(&policy->ceilings[i].allow);
+		free(policy->ceilings[i].origin);
+	}
+	free(policy->ceilings);
 	*policy = (struct network_policy){ 0 };
 }
 
@@ -111,6 +117,12 @@ void network_policy_put(struct buf *out, const struct network_policy *policy)
 	put_string(out, policy->proxy);
 	put_strv(out, &policy->no_proxy);
 	put_u8(out, policy->inspect_all);
+	put_string(out, policy->plain_proxy);
+	put_le32(out, (uint32_t)policy->ceiling_count);
+	for (size_t i = 0; i < policy->ceiling_count; i++) {
+		network_rules_put(out, &policy->ceilings[i].allow);
+		put_string(out, policy->ceilings[i].origin);
+	}
 }
 
 void network_policy_read(struct reader *reader, struct network_policy *policy)
@@ -130,4 +142,12 @@ void network_policy_read(struct reader *reader, struct network_policy *policy)
 	policy->proxy = read_optional_string(reader);
 	read_strv(reader, &policy->no_proxy);
 	policy->inspect_all = read_bool(reader);
+	policy->plain_proxy = read_optional_string(reader);
+	for (uint32_t left = read_le32(reader); left && !reader->failed; left--) {
+		struct network_ceiling *ceiling =
+			ARRAY_PUSH(policy->ceilings, policy->ceiling_count);
+
+		network_rules_read(reader, &ceiling->allow);
+		ceiling->origin = read_string(reader);
+	}
 }

@@ -8,6 +8,7 @@ wire_sources = files(
   'message.c',
   'mux.c',
   'setup.c',
+  'tunnel.c',
 )
 
 wire = declare_dependency(link_with: static_library('wire', wire_sources), dependencies: base)

@@ -17,6 +17,7 @@
 enum {
 	STREAM_FILES = 1, /* FUSE, to the file server */
 	STREAM_CHANGES,   /* change records, to the stage process */
+	STREAM_NETWORK,   /* wire/tunnel.h, to the gateway */
 	/* A command is known by its first stream. Its output and errors have the next two. */
 	STREAM_FIRST_COMMAND,
 };

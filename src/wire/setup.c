@@ -46,6 +46,7 @@ void guest_setup_free(struct guest_setup *setup)
 	}
 	free(setup->mounts);
 	free(setup->files);
+	free(setup->host_ports);
 	free(setup->hostname);
 	free(setup->home);
 	strv_free(&setup->env);
@@ -73,6 +74,9 @@ void guest_setup_put(struct buf *out, const struct guest_setup *setup)
 	put_string(out, setup->home);
 	put_strv(out, &setup->env);
 	put_u8(out, setup->stage);
+	put_le32(out, (uint32_t)setup->host_port_count);
+	for (size_t i = 0; i < setup->host_port_count; i++)
+		put_le16(out, setup->host_ports[i]);
 	put_le32(out, (uint32_t)setup->mount_count);
 	for (size_t i = 0; i < setup->mount_count; i++) {
 		put_u8(out, (uint8_t)setup->mounts[i].kind);
@@ -94,6 +98,8 @@ void guest_setup_read(struct reader *reader, struct guest_setup *setup)
 	setup->home = read_string(reader);
 	read_strv(reader, &setup->env);
 	setup->stage = read_bool(reader);
+	for (uint32_t left = read_le32(reader); left > 0 && !reader->failed; left--)
+		*ARRAY_PUSH(setup->host_ports, setup->host_port_count) = read_le16(reader);
 	for (uint32_t left = read_le32(reader); left > 0 && !reader->failed; left--) {
 		struct guest_mount *mount = ARRAY_PUSH(setup->mounts, setup->mount_count);
 

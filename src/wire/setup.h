@@ -14,6 +14,10 @@
 #define GUEST_IN_GVISOR "--in-gvisor" /* then the UID, the GID and the bytes of scratch space */
 #define GUEST_CHANNEL_FD 3
 
+#define GUEST_NAME_SERVER "127.0.0.53"
+/* The guest's name for the services on the host's loopback. */
+#define HOST_SERVICES_NAME "host.cordon.internal"
+
 /* Each takes the path from the view, and puts it at the same path inside. */
 enum guest_mount_kind {
 	GUEST_READ_ONLY, /* a file or a directory */
@@ -60,6 +64,8 @@ struct guest_setup {
 	size_t mount_count;
 	struct guest_file *files;
 	size_t file_count;
+	uint16_t *host_ports; /* to be seen on the guest's loopback */
+	size_t host_port_count;
 	struct guest_trust trust;
 };
 

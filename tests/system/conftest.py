@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, Account, Box
+from network_rig import World
 
 ENGINES = os.environ.get("CORDON_TEST_ENGINES", "qemu gvisor container").split()
 ACCOUNTS = os.environ.get("CORDON_TEST_ACCOUNTS", "user root").split()
@@ -109,3 +110,10 @@ def box(request, engine, make_box):
 def user_box(engine, make_box):
     """For a costly test of something that does not depend on the account."""
     return make_box("user", engine)
+
+
+@pytest.fixture
+def world(user_box):
+    """Its `box` is in a network namespace with no route out, among fixture servers."""
+    with World(user_box) as made:
+        yield made
