@@ -308,7 +308,7 @@ def test_a_delegated_cgroup_limits_memory(make_box, shared):
     script = f"""
         mkdir -p /tmp/home/project; chown -R 4321:4321 /tmp/home
         mount -t cgroup2 none /sys/fs/cgroup; cd /sys/fs/cgroup; mkdir -p given/shell
-        echo +memory | tee cgroup.subtree_control >given/cgroup.subtree_control
+        for dir in . given; do echo +memory >$dir/cgroup.subtree_control; done
         chown -R 4321 given
         sh -ec {shlex.quote(inner)}
         ls -d given/cordon-* | wc -l
