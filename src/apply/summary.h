@@ -16,7 +16,7 @@ struct set_summary {
 	uint64_t sensitive;    /* how many of those are sensitive */
 	uint64_t ignored;      /* paths of ignored output */
 	uint32_t repositories; /* with commits made inside, ignored ones aside */
-	bool complete;         /* the final flush arrived */
+	bool complete;         /* the final flush arrived, and lacked nothing */
 	bool pending;          /* `changed` or `repositories` is not 0 */
 };
 

@@ -84,7 +84,7 @@ static int write_next(struct writer *writer, struct compaction *compaction, stru
 	const struct log *old = &writer->log;
 
 	if (log_create(&compaction->next, old->dir_fd, JOURNAL_DRAFT, old->last.generation + 1,
-		       &writer->origin, err) < 0)
+		       err) < 0)
 		return err_result(err);
 	map_each(&writer->changes, copy_change, compaction);
 	map_each(&writer->bundles, copy_bundle, compaction);

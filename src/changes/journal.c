@@ -114,30 +114,6 @@ int journal_read_front(struct span front, struct commit commits[2], struct err *
 	return count ?: damaged(err, "no flush is on record");
 }
 
-void journal_put_origin(struct buf *out, const struct change_set *set)
-{
-	AUTO(buf_free) struct buf body = { 0 };
-
-	put_string(&body, set->workspace);
-	put_string(&body, set->tier);
-	put_string(&body, set->from);
-	put_time(&body, set->started);
-	put_sealed(out, buf_span(&body));
-}
-
-int journal_read_origin(struct reader *log, struct change_set *set, struct err *err)
-{
-	struct reader body = read_sealed(log);
-
-	set->workspace = read_string(&body);
-	set->tier = read_string(&body);
-	set->from = read_optional_string(&body);
-	set->started = read_time(&body);
-	if (!reader_done(&body) || set->workspace[0] != '/')
-		return damaged(err, "it names no workspace");
-	return 0;
-}
-
 static bool has_content(enum entry_type type)
 {
 	return type == ENTRY_FILE || type == ENTRY_SYMLINK;

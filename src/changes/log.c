@@ -58,7 +58,7 @@ static int open_files(struct log *log, int dir_fd, const char *journal_name, int
 }
 
 int log_create(struct log *log, int dir_fd, const char *journal_name, uint32_t generation,
-	       const struct change_set *origin, struct err *err)
+	       struct err *err)
 {
 	AUTO(buf_free) struct buf front = { 0 };
 
@@ -66,28 +66,22 @@ int log_create(struct log *log, int dir_fd, const char *journal_name, uint32_t g
 	if (open_files(log, dir_fd, journal_name, O_CREAT | O_TRUNC, err) < 0)
 		return err_result(err);
 	journal_put_front(&front);
-	journal_put_origin(&log->pending, origin);
 	return write_at(log, log->journal_fd, 0, buf_span(&front), err);
 }
 
-int log_resume(struct log *log, int dir_fd, struct change_set *origin, struct err *err)
+int log_resume(struct log *log, int dir_fd, struct err *err)
 {
 	AUTO(buf_free) struct buf journal = { 0 };
 	struct commit commits[2];
 
 	if (open_files(log, dir_fd, JOURNAL_FILE, 0, err) < 0)
 		return err_result(err);
-	if (read_to_end(log->journal_fd, JOURNAL_ORIGIN_MAX, &journal) < 0)
+	if (read_to_end(log->journal_fd, JOURNAL_LOG_AT, &journal) < 0)
 		return err_sys(err, "cannot read a new set's journal");
 	if (journal_read_front(buf_span(&journal), commits, err) < 0)
 		return err_result(err);
-
-	struct reader reader = reader_of(buf_span(&journal));
-
-	read_span(&reader, JOURNAL_LOG_AT);
-	hasher_add(&log->hasher, 0, reader.rest);
 	log->last = commits[0];
-	return journal_read_origin(&reader, origin, err);
+	return 0;
 }
 
 static uint64_t block_ceiling(uint64_t offset)

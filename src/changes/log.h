@@ -23,9 +23,9 @@ struct log {
 void log_close(struct log *log);
 /* Makes the two files, with no commit yet. */
 MUST_USE int log_create(struct log *log, int dir_fd, const char *journal_name, uint32_t generation,
-			const struct change_set *origin, struct err *err);
-/* Continues a set that holds only its origin, which it reads into `origin`. */
-MUST_USE int log_resume(struct log *log, int dir_fd, struct change_set *origin, struct err *err);
+			struct err *err);
+/* Continues a set that holds nothing yet. */
+MUST_USE int log_resume(struct log *log, int dir_fd, struct err *err);
 
 /* Where a content of about `size` bytes would start, after data that ends at `end`. */
 uint64_t log_place(uint64_t end, uint64_t size);

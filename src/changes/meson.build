@@ -8,6 +8,7 @@ changes = declare_dependency(
     'journal.c',
     'lock.c',
     'log.c',
+    'origin.c',
     'progress.c',
     'set.c',
     'sets.c',

@@ -11,14 +11,15 @@
 #include "changes/hash.h"
 #include "changes/journal.h"
 #include "changes/lock.h"
+#include "changes/origin.h"
 #include "wire/change_stream.h"
 
 #define OPEN_TRIES 8
 
 static int open_part(const char *dir, const char *name, struct err *err)
 {
-	AUTO_FREE char *path = path_join(dir, name);
-	int fd = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+	AUTO_FREE char *path = xasprintf("%s/" LOG_DIR "/%s", dir, name);
+	int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 
 	return fd < 0 ? err_sys(err, "cannot open %s", path) : fd;
 }
@@ -73,7 +74,7 @@ static int load(struct change_set *set, bool whole, struct err *err)
 
 	if (fd < 0 || read_more(fd, JOURNAL_LOG_AT, &front, err) < 0 ||
 	    (count = journal_read_front(buf_span(&front), commits, err)) < 0 ||
-	    read_more(fd, whole ? commit->log_size : JOURNAL_ORIGIN_MAX, &log, err) < 0)
+	    (whole && read_more(fd, commit->log_size, &log, err) < 0))
 		return err_result(err);
 	/* After a power cut, a slot may be on disk without all of its log. */
 	while (whole && !log_matches(&log, commit))
@@ -89,8 +90,6 @@ static int load(struct change_set *set, bool whole, struct err *err)
 
 	struct reader reader = reader_of(span_of(log.data, MIN(log.len, commit->log_size)));
 
-	if (journal_read_origin(&reader, set, err) < 0)
-		return err_result(err);
 	return whole ? journal_read_items(&reader, commit->data_size, set, err) : 0;
 }
 
@@ -104,6 +103,8 @@ static int lock_and_load(struct change_set *set, enum set_access access, struct 
 		if (set->lock_fd < 0)
 			return set->lock_fd;
 	}
+	if (origin_load(set->dir, set, err) < 0)
+		return err_result(err);
 	/* The data file goes missing if the writer compacts the set after we open its journal. */
 	for (int try = 0; try < OPEN_TRIES && r == -ENOENT; try++)
 		r = load(set, access != SET_HEADER, err);

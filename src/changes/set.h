@@ -43,7 +43,7 @@ struct change_set {
 	char *from; /* the set that it continued, or NULL. It does not depend on that set. */
 	struct timespec started;
 	struct timespec flushed;
-	bool complete;          /* the final flush arrived */
+	bool complete;          /* the final flush arrived, and lacked nothing */
 	bool empty;             /* it has no changes and no bundles; SET_HEADER knows this too */
 	struct change *changes; /* in strcmp() order of path, so parents come first */
 	size_t change_count;

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "changes/lock.h"
 #include "changes/log.h"
+#include "changes/origin.h"
 #include "changes/writer.h"
 
 #define ID_MAX 64
@@ -76,14 +77,17 @@ static int fill_draft(const char *draft, const char *dir, const struct change_se
 		      struct err *err)
 {
 	AUTO_CLOSE int lock_fd = set_lock(draft, USER_SANDBOX, err);
-	AUTO_CLOSE int dir_fd = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_FREE char *log_dir = path_join(draft, LOG_DIR);
+	AUTO_CLOSE int dir_fd = -1;
 	AUTO(log_close) struct log log = { 0 };
 
 	if (lock_fd < 0)
 		return lock_fd;
-	if (dir_fd < 0)
-		return err_sys(err, "cannot open %s", draft);
-	if (log_create(&log, dir_fd, JOURNAL_FILE, 0, origin, err) < 0 ||
+	if (mkdir(log_dir, 0700) < 0 ||
+	    (dir_fd = open(log_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+		return err_sys(err, "cannot make %s", log_dir);
+	if (origin_save(draft, origin, err) < 0 ||
+	    log_create(&log, dir_fd, JOURNAL_FILE, 0, err) < 0 ||
 	    log_commit(&log, 0, false, err) < 0)
 		return err_result(err);
 	if (rename(draft, dir) < 0)
@@ -139,19 +143,25 @@ static bool is_debris(const char *path)
 	return text_after(path_name(path), REMOVED_PREFIX) != NULL;
 }
 
+static bool is_blank(const char *dir, const char *name)
+{
+	AUTO_FREE char *path = path_join(dir, name);
+	struct stat st;
+
+	return lstat(path, &st) == 0 && st.st_size == 0;
+}
+
 void set_remove_if_empty(const char *sets_dir, const char *id)
 {
 	AUTO(set_close) struct change_set set = { 0 };
 	AUTO_FREE char *dir = path_join(sets_dir, id);
-	AUTO_FREE char *journal = path_join(dir, JOURNAL_FILE);
 	struct err ignored;
-	struct stat st;
 
 	/* In this order: once its sandbox is gone, a set stays as it is. */
-	if (set_lock_has_sandbox(dir) || lstat(journal, &st) < 0)
+	if (set_lock_has_sandbox(dir))
 		return;
-	/* An empty set is never synced, so a power cut may leave its journal blank. */
-	if (st.st_size == 0 ||
+	/* An empty set is never synced, so a power cut may leave its files blank. */
+	if (is_blank(dir, ORIGIN_FILE) || is_blank(dir, LOG_DIR "/" JOURNAL_FILE) ||
 	    (set_open(sets_dir, id, SET_HEADER, &set, &ignored) == 0 && set.empty))
 		(void)!set_remove(sets_dir, id, &ignored);
 }

@@ -13,6 +13,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "changes/control.h"
+#include "changes/journal.h"
 #include "changes/writer.h"
 #include "jail/jail.h"
 
@@ -106,14 +107,19 @@ static int hand_over(const char *dir, const struct jail *jail, struct err *err)
 	return 0;
 }
 
+/* `kind` is for its log. The rest is the launcher's and `apply`'s, and is never writable. */
 static int mount_set(struct jail *jail, enum jail_mount_kind kind, const char *sets_dir,
 		     const char *id, struct err *err)
 {
 	AUTO_FREE char *dir = path_join(sets_dir, id);
 	AUTO_FREE char *inside = path_join(STAGE_SETS_DIR, id);
+	AUTO_FREE char *log_dir = path_join(dir, LOG_DIR);
+	AUTO_FREE char *log_inside = path_join(inside, LOG_DIR);
 
-	jail_mount(jail, kind, dir, inside);
-	return jail->uid ? hand_over(dir, jail, err) : 0;
+	jail_mount(jail, JAIL_READ, dir, inside);
+	if (kind != JAIL_READ)
+		jail_mount(jail, kind, log_dir, log_inside);
+	return jail->uid ? hand_over(log_dir, jail, err) ?: hand_over(dir, jail, err) : 0;
 }
 
 static int plan_jail(const struct stage_plan *plan, struct jail *jail, struct err *err)

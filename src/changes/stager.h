@@ -48,7 +48,7 @@ MUST_USE int stager_start(const struct stage_plan *plan, int stream_fd, struct s
 void stager_flush(struct stager *stager, bool final);
 
 enum stage_report_kind {
-	STAGE_FLUSHED, /* the flush is on disk; after a final one, the set is marked complete */
+	STAGE_FLUSHED, /* the flush is on disk */
 	STAGE_NOTICE,  /* for the user, such as a record that was refused and why; a bounded number
 			*/
 	STAGE_STALLED, /* the host's disk is full; it keeps trying, and loses nothing meanwhile */

@@ -5,6 +5,8 @@
 
 #include "base/alloc.h"
 #include "base/io.h"
+#include "base/path.h"
+#include "changes/origin.h"
 
 static void drop_bundle(void *bundle)
 {
@@ -14,11 +16,17 @@ static void drop_bundle(void *bundle)
 
 int writer_open(struct writer *writer, const char *dir, struct err *err)
 {
-	int dir_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_FREE char *log_dir = path_join(dir, LOG_DIR);
+
+	writer->origin.dir = xstrdup(dir);
+	if (origin_load(dir, &writer->origin, err) < 0)
+		return err_result(err);
+
+	int dir_fd = open(log_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	if (dir_fd < 0)
-		return err_sys(err, "cannot open %s", dir);
-	return log_resume(&writer->log, dir_fd, &writer->origin, err);
+		return err_sys(err, "cannot open %s", log_dir);
+	return log_resume(&writer->log, dir_fd, err);
 }
 
 void writer_close(struct writer *writer)
@@ -28,6 +36,7 @@ void writer_close(struct writer *writer)
 	log_close(&writer->log);
 	map_clear(&writer->changes, free);
 	map_clear(&writer->bundles, drop_bundle);
+	free(writer->origin.dir);
 	free(writer->origin.workspace);
 	free(writer->origin.tier);
 	free(writer->origin.from);
@@ -189,6 +198,9 @@ int writer_forget_bundle(struct writer *writer, const char *repository, struct e
 
 int writer_commit(struct writer *writer, bool complete, struct err *err)
 {
-	return log_commit(&writer->log, (uint32_t)(writer->changes.len + writer->bundles.len),
-			  complete, err);
+	uint32_t held = (uint32_t)(writer->changes.len + writer->bundles.len);
+
+	if (held && !writer->log.durable && origin_sync(writer->origin.dir, err) < 0)
+		return err_result(err);
+	return log_commit(&writer->log, held, complete, err);
 }

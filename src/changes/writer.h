@@ -26,7 +26,7 @@ struct writer {
 	struct hasher hasher;     /* of the open content */
 	struct content content;   /* the last that was begun */
 	uint64_t size_before;     /* of the data, before that content */
-	struct change_set origin; /* owns only its workspace, tier and from */
+	struct change_set origin; /* owns only its dir, workspace, tier and from */
 	struct map changes;       /* of struct change, without their paths */
 	struct map bundles;
 	/* Sums over what the set holds now. */

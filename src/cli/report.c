@@ -256,8 +256,9 @@ void report_diff(const struct application *application)
 
 	show("Set %s, staged %s for %s: %s", set->id, age, set->workspace, text);
 	if (!set->complete)
-		show("Incomplete: its sandbox %s, and this is its last flush.",
-		     set_is_live(set) ? "is still running" : "was cut short");
+		show("Incomplete: its sandbox %s.",
+		     set_is_live(set) ? "is still running, and this is its last flush"
+				      : "was cut short, or could not send all that it changed");
 	for (size_t i = 0, shown = 0; i < set->change_count; i++) {
 		if (!is_shown(application, &review->items[i]))
 			continue;
@@ -361,8 +362,7 @@ void report_applied(const struct application *application)
 		written += !review->items[i].implied && (review->items[i].state == ITEM_WRITTEN ||
 							 review->items[i].state == ITEM_PRESENT);
 	say("applied %" PRIu64 " path%s of %s to %s%s", written, plural(written), id,
-	    review->set.workspace,
-	    review->set.complete ? "" : "; the set is incomplete, up to its last flush");
+	    review->set.workspace, review->set.complete ? "" : "; the set is incomplete");
 	for (size_t i = 0; i < application->history.len; i++) {
 		const struct commits *commits = &application->history.items[i];
 

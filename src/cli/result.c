@@ -67,8 +67,7 @@ void result_report_changes(struct result *result, bool quiet)
 
 	AUTO_FREE char *text = set_summary_text(summary);
 
-	say("staged %s as %s%s%s", text, id,
-	    summary->complete ? "" : ", incomplete: up to the last flush",
+	say("staged %s as %s%s%s", text, id, summary->complete ? "" : ", incomplete",
 	    summary->pending ? "; next: cordon diff, apply or discard" : "");
 }
 

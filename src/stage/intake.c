@@ -114,6 +114,12 @@ static uint64_t holes_allowed(const struct stage *stage, const char *path)
 	return stage->byte_limit - MIN(MAX(held, stage->spent_holes), stage->byte_limit);
 }
 
+static void refuse(struct stage *stage, const char *path, const char *why)
+{
+	stage_refuse(stage, path, why);
+	gaps_note_refusal(&stage->gaps, path);
+}
+
 static int take_file(struct stage *stage, struct change *change, const char *refusal,
 		     struct err *err)
 {
@@ -127,7 +133,7 @@ static int take_file(struct stage *stage, struct change *change, const char *ref
 	int stored = take_content(stage, &arrival, &change->content, change->after.hash, err);
 
 	if (stored == 0 && arrival.refusal)
-		stage_refuse(stage, change->path, arrival.refusal);
+		refuse(stage, change->path, arrival.refusal);
 	return stored <= 0 ? stored : ledger_enter(stage, change, err);
 }
 
@@ -171,7 +177,7 @@ static int take_entry(struct stage *stage, const struct record *record, struct e
 		return take_file(stage, &change, refusal, err);
 	}
 	if (refusal) {
-		stage_refuse(stage, record->path, refusal);
+		refuse(stage, record->path, refusal);
 		return 0;
 	}
 	/* The host's own FIFO or socket stays, unless the guest removed it. */
@@ -206,6 +212,8 @@ static int take_bundle(struct stage *stage, struct bundle *bundle, struct err *e
 
 static int take_record(struct stage *stage, struct record *record, struct err *err)
 {
+	if (record->type == RECORD_ENTRY || record->type == RECORD_FORGET)
+		map_remove(&stage->gaps.refused, record->path);
 	switch (record->type) {
 	case RECORD_ENTRY:
 		return take_entry(stage, record, err);
@@ -215,6 +223,10 @@ static int take_record(struct stage *stage, struct record *record, struct err *e
 		return writer_forget(&stage->writer, record->path, err);
 	case RECORD_FORGET_BUNDLE:
 		return writer_forget_bundle(&stage->writer, record->path, err);
+	case RECORD_MISSED:
+		stage->gaps.missed_files |= record->of_files;
+		stage->gaps.missed_commits |= !record->of_files;
+		return 0;
 	case RECORD_NOTICE:
 		/* Marked, so that a guest's words never pass for Cordon's. */
 		stage_notice(stage, "the sandbox says: %.*s",
@@ -231,6 +243,8 @@ int stage_take_flush(struct stage *stage, bool final, struct err *err)
 	AUTO(record_free) struct record record = { 0 };
 
 	stage->spent_data = stage->spent_holes = 0;
+	if (gaps_begin_flush(stage, err) < 0)
+		return err_result(err);
 	for (unsigned count = 0;; count++) {
 		if (record_receive(&stage->stream, &record, err) < 0)
 			return err_result(err);

@@ -165,9 +165,10 @@ static int mend_tree(struct stage *stage, struct err *err)
 	return r;
 }
 
-int ledger_commit(struct stage *stage, bool complete, struct err *err)
+int ledger_commit(struct stage *stage, bool final, struct err *err)
 {
-	if (mend_tree(stage, err) < 0 || writer_commit(&stage->writer, complete, err) < 0)
+	if (mend_tree(stage, err) < 0 || gaps_withhold_removals(stage, final, err) < 0 ||
+	    writer_commit(&stage->writer, final && !gaps_exist(&stage->gaps), err) < 0)
 		return err_result(err);
 	stage->stalled = false;
 	return 0;

@@ -14,10 +14,11 @@
 static int open_and_confine(struct stage *stage, const char *id, struct err *err)
 {
 	AUTO_FREE char *dir = path_join(STAGE_SETS_DIR, id);
+	AUTO_FREE char *log_dir = path_join(dir, LOG_DIR);
 	const struct path_rule rules[] = {
 		{ STAGE_WORKSPACE, PATH_READ },
 		{ STAGE_SETS_DIR, PATH_READ },
-		{ dir, PATH_WRITE },
+		{ log_dir, PATH_WRITE },
 	};
 
 	stage->workspace_fd = open(STAGE_WORKSPACE, O_PATH | O_DIRECTORY | O_CLOEXEC);

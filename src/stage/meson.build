@@ -1,6 +1,7 @@
 stage = declare_dependency(
   link_with: static_library(
     'stage',
+    'gaps.c',
     'intake.c',
     'ledger.c',
     'replay.c',

@@ -105,7 +105,7 @@ int stage_replay(struct stage *stage, const char *sets_dir, const char *id, stru
 	if (set_open(sets_dir, from, SET_BORROW, &set, err) < 0 || copy_set(stage, &set, err) < 0)
 		return err_result(err);
 	if (!set.complete)
-		stage_notice(stage, "the changes %s are incomplete: their sandbox ended early",
+		stage_notice(stage, "the changes %s are incomplete: not all of them came back",
 			     from);
 	set_close(&set);
 	/* The guest gets the copy, which lacks what was applied and has every directory it needs.

@@ -8,6 +8,14 @@
 #define STAGE_NOTICES_MAX 32                    /* in a sandbox's life */
 #define FLUSH_RECORDS_MAX (3 * SET_CHANGES_MAX) /* besides those of contents */
 
+struct gaps {
+	bool missed_files, missed_commits; /* by the guest, which tries again in every flush */
+	struct map refused;                /* paths, which the guest does not send again */
+	bool countless;                    /* more were refused than that holds */
+	struct change *removals;           /* withheld from the last flush */
+	size_t removal_count;
+};
+
 /* The descriptors stay the caller's. */
 struct stage {
 	struct writer writer;
@@ -17,6 +25,7 @@ struct stage {
 	uint64_t byte_limit;
 	unsigned notices;
 	bool stalled;
+	struct gaps gaps;
 	/* What the flush under way has cost, whether or not it was kept. */
 	uint64_t spent_data, spent_holes;
 };
@@ -36,7 +45,15 @@ MUST_USE int ledger_find_before(struct stage *stage, struct change *change,
 /* Stores the change, or forgets the path if it is none. Its content must be the writer's last. */
 MUST_USE int ledger_enter(struct stage *stage, const struct change *change, struct err *err);
 /* Makes the set a tree that can be laid over the host's, and commits it. */
-MUST_USE int ledger_commit(struct stage *stage, bool complete, struct err *err);
+MUST_USE int ledger_commit(struct stage *stage, bool final, struct err *err);
+
+/* gaps.c: what the set lacks, and the removals that must wait for it. */
+void gaps_free(struct gaps *gaps);
+void gaps_note_refusal(struct gaps *gaps, const char *path);
+bool gaps_exist(const struct gaps *gaps);
+/* Puts the removals back, for the flush to work on. */
+MUST_USE int gaps_begin_flush(struct stage *stage, struct err *err);
+MUST_USE int gaps_withhold_removals(struct stage *stage, bool final, struct err *err);
 
 /* replay.c: copies what is left of an earlier set into this one, and sends it to the guest. */
 MUST_USE int stage_replay(struct stage *stage, const char *sets_dir, const char *id,

@@ -130,6 +130,9 @@ static void put_body(struct buf *out, const struct record *record)
 	case RECORD_FLUSH:
 		put_u8(out, record->final);
 		break;
+	case RECORD_MISSED:
+		put_u8(out, record->of_files);
+		break;
 	default:
 		break;
 	}
@@ -160,6 +163,9 @@ static void read_body(struct reader *reader, struct record *record)
 		break;
 	case RECORD_FLUSH:
 		record->final = read_bool(reader);
+		break;
+	case RECORD_MISSED:
+		record->of_files = read_bool(reader);
 		break;
 	default:
 		break;

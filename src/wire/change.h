@@ -91,6 +91,7 @@ enum record_type {
 	RECORD_COMMIT,        /* to the host: the flush is whole */
 	RECORD_START,         /* to the guest: the replay is whole */
 	RECORD_FLUSH,         /* to the guest: send what has changed since the last flush */
+	RECORD_MISSED,        /* to the host: this flush lacks something that could not be read */
 	RECORD_TYPE_COUNT,
 };
 
@@ -110,6 +111,7 @@ struct record {
 	struct span bytes;    /* DATA, NOTICE, and a link's text in ENTRY */
 	uint32_t version;     /* START */
 	bool final;           /* FLUSH */
+	bool of_files;        /* MISSED: files, rather than commits */
 };
 
 void record_free(struct record *record);

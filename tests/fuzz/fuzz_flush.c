@@ -55,6 +55,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 	while (stage_take_flush(&stage, false, &err) == 0)
 		;
 	check_set(root);
+	gaps_free(&stage.gaps);
 	writer_close(&stage.writer);
 	record_stream_free(&stage.stream);
 	CHECK(tree_remove(AT_FDCWD, root, &err) == 0);

@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "changes/control.h"
 #include "changes/journal.h"
+#include "changes/origin.h"
 #include "fuzz.h"
 #include "wire/change_check.h"
 
@@ -12,7 +13,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 	AUTO(set_close)
 	struct change_set set = { .id = xstrdup("a"), .data_fd = -1, .lock_fd = -1 };
 	struct reader log = reader_of(span_of(data, len));
-	struct reader origin = log;
 	struct stage_report report;
 	struct commit commits[2];
 	struct err err;
@@ -21,7 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t len)
 		CHECK(memchr(report.text, '\0', sizeof(report.text)));
 	if (journal_read_front(log.rest, commits, &err) > 0)
 		CHECK(commits[0].log_size <= JOURNAL_LOG_MAX);
-	if (journal_read_origin(&origin, &set, &err) == 0)
+	if (origin_parse(log.rest, &set, &err) == 0)
 		CHECK(set.workspace[0] == '/');
 	if (journal_read_items(&log, DATA_SIZE, &set, &err) < 0)
 		return 0;

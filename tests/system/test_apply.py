@@ -105,7 +105,7 @@ def test_a_damaged_set_is_refused_and_can_be_discarded(user_box):
     box = user_box
     box.sh("echo 1 >file")
     name = box.result()["id"]
-    (box.state / "changes" / name / "journal").write_bytes(b"rubbish")
+    (box.state / "changes" / name / "log/journal").write_bytes(b"rubbish")
     assert f"cordon discard {name}" in box.cordon("apply", name, status=125).err
     box.cordon("discard", name)
     assert box.host("ls").out == ""

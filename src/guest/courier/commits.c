@@ -240,9 +240,11 @@ static void list_submodules(const struct survey *survey, struct strv *names)
 
 	if (git_run(survey->courier, &(struct git_call){ .one_is_none = true },
 		    GIT_ARGS("config", "-z", "-f", file, "--get-regexp", "^submodule\\..*\\.path$"),
-		    &out, &err) < 0)
+		    &out, &err) < 0) {
 		courier_notice(survey->courier, "cannot look for commits in submodules: %s",
 			       err.text);
+		courier_miss(survey->courier, false);
+	}
 	/* Each is a key, a newline, a value and a NUL. */
 	for (const char *at = buf_text(&out); at < (char *)out.data + out.len; at += strlen(at) + 1)
 		if (strchr(at, '\n') && path_is_plain(strchr(at, '\n') + 1))
@@ -273,6 +275,7 @@ static void visit(struct courier *courier, const char *name, struct map *commons
 	if (!courier->silent && send_news(&survey, &err) < 0) {
 		courier_notice(courier, "cannot send the commits in %s: %s", survey.repo.work_tree,
 			       err.text);
+		courier_miss(courier, false);
 		return;
 	}
 	buf_clear(&known->fingerprint);

@@ -26,6 +26,13 @@ void courier_notice(struct courier *courier, const char *format, ...)
 		    &(struct record){ .type = RECORD_NOTICE, .bytes = buf_span(&text) });
 }
 
+void courier_miss(struct courier *courier, bool of_files)
+{
+	if (!courier->silent)
+		record_send(&courier->stream,
+			    &(struct record){ .type = RECORD_MISSED, .of_files = of_files });
+}
+
 /* Whatever still runs is a child of PID 1, or has an ancestor that is. */
 static bool others_live(void)
 {

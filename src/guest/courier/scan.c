@@ -45,6 +45,7 @@ struct item {
 struct scan {
 	struct courier *courier;
 	time_t started;
+	struct map unread; /* paths; "." for the top */
 	struct strv forgotten;
 };
 
@@ -53,8 +54,11 @@ static void scan_dir(struct scan *scan, const struct place *place);
 /* While commands run, things vanish as we look, and the next round sets that right. */
 static void complain(struct scan *scan, const char *path, int code)
 {
-	if (scan->courier->final || (code != ENOENT && code != ENOTDIR && code != ENODATA))
-		courier_notice(scan->courier, "cannot send %s: %s", path, strerror(code));
+	if (!scan->courier->final && (code == ENOENT || code == ENOTDIR || code == ENODATA))
+		return;
+	courier_notice(scan->courier, "cannot send %s: %s", path, strerror(code));
+	courier_miss(scan->courier, true);
+	map_put(&scan->unread, path, scan);
 }
 
 static struct stamp stamp_of(const struct stat *st)
@@ -314,11 +318,21 @@ static void scan_dir(struct scan *scan, const struct place *place)
 	}
 }
 
+/* What could not be looked at may be there still, so the host keeps what it has of it. */
+static bool is_unread(const struct scan *scan, const char *path)
+{
+	AUTO_FREE char *above = xstrdup(path);
+
+	while (*above && !map_get(&scan->unread, above))
+		*(strrchr(above, '/') ?: above) = '\0';
+	return *above || map_get(&scan->unread, ".");
+}
+
 static void find_forgotten(const char *path, void *stamp, void *context)
 {
 	struct scan *scan = context;
 
-	if (((struct stamp *)stamp)->round != scan->courier->round)
+	if (((struct stamp *)stamp)->round != scan->courier->round && !is_unread(scan, path))
 		strv_add(&scan->forgotten, path);
 }
 
@@ -343,6 +357,7 @@ int scan_files(struct courier *courier, struct err *err)
 		free(map_remove(&courier->sent, path));
 	}
 	strv_free(&scan.forgotten);
+	map_clear(&scan.unread, NULL);
 	return 0;
 }
 

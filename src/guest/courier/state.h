@@ -22,6 +22,8 @@ struct courier {
 };
 
 PRINTF(2, 3) void courier_notice(struct courier *courier, const char *format, ...);
+/* Tells the host that this flush lacks files, or else commits. */
+void courier_miss(struct courier *courier, bool of_files);
 
 /* scan.c: sends what differs from the last round among the workspace's files. */
 MUST_USE int scan_files(struct courier *courier, struct err *err);

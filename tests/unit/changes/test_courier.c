@@ -354,6 +354,20 @@ static void any_tree_survives_flushes_and_replay(void **state)
 
 #define sandbox_test(test) cmocka_unit_test_setup_teardown(test, rig_setup, teardown)
 
+static void commits_that_cannot_be_packed_leave_the_set_incomplete(void **state)
+{
+	struct rig *rig = *state;
+
+	on_host(rig, REPOSITORY);
+	start_sandbox(rig, "a", NULL);
+	inside("rm f; echo 2 >g; git add -A;" COMMIT " second;"
+	       "rm -f .git/objects/$(git rev-parse HEAD:g | sed 's,..,&/,')");
+	flush(rig, true);
+	assert_notice(rig, "cannot send the commits");
+	assert_set(rig, "-f +g");
+	assert_false(rig->set.complete);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -366,6 +380,7 @@ int main(void)
 		sandbox_test(every_repository_in_the_tree_is_found),
 		sandbox_test(replay_brings_files_commits_and_branch),
 		sandbox_test(any_tree_survives_flushes_and_replay),
+		sandbox_test(commits_that_cannot_be_packed_leave_the_set_incomplete),
 	};
 
 	rig_enter_namespaces();

@@ -343,6 +343,45 @@ static void replay_skips_what_was_applied_and_keeps_conflicts(void **state)
 	assert_int_equal(rig->set.changes[0].before.size, 3);
 }
 
+static void removals_wait_while_a_file_is_lacking(void **state)
+{
+	struct rig *rig = *state;
+
+	on_host(rig, "echo only >old");
+	rig_start(rig, "a", NULL);
+	guest_sends(rig, rig_entry(rig, "old", ENTRY_ABSENT, 0));
+	guest_writes(rig, "other", "x");
+	guest_sends(rig, (struct record){ RECORD_MISSED, .of_files = true });
+	assert_ok(guest_flushes(rig, true), rig->err);
+	assert_set(rig, "+other");
+	assert_false(rig->set.complete);
+	assert_notice(rig, "no removal is staged");
+
+	guest_writes(rig, "new", "only");
+	assert_ok(guest_flushes(rig, true), rig->err);
+	assert_set(rig, "+new -old +other");
+	assert_true(rig->set.complete);
+}
+
+static void a_refused_file_is_lacking_until_it_is_gone(void **state)
+{
+	struct rig *rig = *state;
+
+	on_host(rig, "echo only >old");
+	rig_start(rig, "a", NULL);
+	guest_sends(rig, rig_entry(rig, "old", ENTRY_ABSENT, 0));
+	guest_writes(rig, "GIT~1", "only");
+	assert_ok(guest_flushes(rig, false), rig->err);
+	assert_ok(guest_flushes(rig, true), rig->err);
+	assert_set(rig, "");
+	assert_false(rig->set.complete);
+
+	guest_sends(rig, (struct record){ RECORD_FORGET, .path = "GIT~1" });
+	assert_ok(guest_flushes(rig, true), rig->err);
+	assert_set(rig, "-old");
+	assert_true(rig->set.complete);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -360,6 +399,8 @@ int main(void)
 		rig_test(bundles_are_checked_and_bounded),
 		rig_test(a_full_disk_stalls_and_loses_nothing),
 		rig_test(replay_skips_what_was_applied_and_keeps_conflicts),
+		rig_test(removals_wait_while_a_file_is_lacking),
+		rig_test(a_refused_file_is_lacking_until_it_is_gone),
 	};
 
 	rig_enter_namespaces();

@@ -59,7 +59,7 @@ static void a_torn_flush_yields_the_one_before(void **state)
 	assert_ok(reopen(rig, SET_READ), rig->err);
 	assert_set(rig, "+first +second");
 	assert_true(rig->set.complete);
-	assert_int_equal(rig_shell(rig->sets, "truncate -s -1 a/journal"), 0);
+	assert_int_equal(rig_shell(rig->sets, "truncate -s -1 a/log/journal"), 0);
 	assert_ok(reopen(rig, SET_READ), rig->err);
 	assert_set(rig, "+first");
 	assert_false(rig->set.complete);
@@ -70,15 +70,29 @@ static void damage_is_named_and_the_set_can_be_removed(void **state)
 	struct rig *rig = with_two_flushes(state);
 
 	rig_stop(rig);
-	assert_int_equal(rig_shell(rig->sets, ": >a/data.0"), 0);
+	assert_int_equal(rig_shell(rig->sets, ": >a/log/data.0"), 0);
 	assert_refused(reopen(rig, SET_READ), rig->err, "cut short); `cordon discard a`");
-	assert_int_equal(rig_shell(rig->sets,
-				   "printf '\\7' | dd of=a/journal bs=1 seek=11 conv=notrunc 2>&1"),
-			 0);
+	assert_int_equal(
+		rig_shell(rig->sets,
+			  "printf '\\7' | dd of=a/log/journal bs=1 seek=11 conv=notrunc 2>&1"),
+		0);
 	assert_refused(reopen(rig, SET_READ), rig->err, "format version 7");
 	sets_sweep(rig->sets);
 	assert_ok(set_remove(rig->sets, "a", &rig->err), rig->err);
 	assert_refused(reopen(rig, SET_READ), rig->err, "no staged changes");
+}
+
+static void nothing_in_the_log_names_the_workspace_or_the_tier(void **state)
+{
+	struct rig *rig = with_two_flushes(state);
+
+	rig_stop(rig);
+	assert_int_equal(rig_shell(rig->sets, "! grep -rqe workspace -e agent a/log"), 0);
+	assert_ok(reopen(rig, SET_HEADER), rig->err);
+	assert_string_equal(rig->set.workspace, rig->workspace);
+	assert_string_equal(rig->set.tier, "agent");
+	assert_int_equal(rig_shell(rig->sets, "truncate -s -1 a/origin"), 0);
+	assert_refused(reopen(rig, SET_HEADER), rig->err, "origin is damaged");
 }
 
 static void a_set_in_use_cannot_be_taken(void **state)
@@ -152,6 +166,7 @@ int main(void)
 		rig_test(a_crash_keeps_the_last_flush),
 		rig_test(a_torn_flush_yields_the_one_before),
 		rig_test(damage_is_named_and_the_set_can_be_removed),
+		rig_test(nothing_in_the_log_names_the_workspace_or_the_tier),
 		rig_test(a_set_in_use_cannot_be_taken),
 		rig_test(a_sweep_takes_only_empty_sets_that_have_ended),
 		rig_test(an_id_may_be_a_unique_prefix),
