@@ -254,6 +254,12 @@ static int check_tightens(const struct policy *policy, const struct setting *set
 			return err_set(err, ENOKEY, "%s: %s: %s, instead of %s (%s)", value->origin,
 				       key->name, value->text, force->values[0]->text,
 				       force->values[0]->origin ?: "the default");
+		/* Policy may accept emulation for a higher tier, and not for the one in force. */
+		if (text_equal(key->name, "tier") && policy->tier != TIER_REVIEWED &&
+		    (policy->boundaries[value->number] & ~policy->boundaries[policy->tier]))
+			return err_set(err, ENOKEY,
+				       "%s: tier: %s, which accepts a boundary that %s does not",
+				       value->origin, value->text, tier_name(policy->tier));
 	}
 	return 0;
 }

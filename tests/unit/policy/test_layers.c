@@ -161,6 +161,17 @@ static void an_untrusted_file_may_only_tighten(void **state)
 		add(&policy, "p", widening[i], FILE_MAY_BOUND);
 }
 
+static void an_untrusted_file_cannot_gain_a_boundary_by_raising_the_tier(void **state)
+{
+	AUTO(policy_free) struct policy policy;
+	struct err err;
+
+	start(&policy, "boundaries: {agent: [hardware], adversarial: [hardware, emulated]}");
+	assert_refused(try_add(&policy, "p", "tier: adversarial", FILE_UNTRUSTED, &err), err,
+		       "accepts a boundary that agent does not");
+	add(&policy, "p", "tier: adversarial", 0);
+}
+
 static void a_profile_is_all_its_definitions_and_only_when_named(void **state)
 {
 	AUTO(policy_free) struct policy policy;
@@ -254,6 +265,7 @@ int main(void)
 		cmocka_unit_test(a_second_ceiling_cannot_lift_the_first),
 		cmocka_unit_test(a_ceilings_denies_are_in_force_and_come_last),
 		cmocka_unit_test(an_untrusted_file_may_only_tighten),
+		cmocka_unit_test(an_untrusted_file_cannot_gain_a_boundary_by_raising_the_tier),
 		cmocka_unit_test(a_profile_is_all_its_definitions_and_only_when_named),
 		cmocka_unit_test(provenance_sets_a_floor_that_flags_can_only_raise),
 		cmocka_unit_test(only_the_adversarial_tier_refuses_live_changes),
