@@ -6,6 +6,7 @@ import json
 import os
 import pwd
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -27,6 +28,10 @@ def remove(path):
 def pytest_configure(config):
     """Copies the programs to where every account can run them; parallel workers share the copy."""
     config.addinivalue_line("markers", "engines(*names): where docs/engines.md says they differ")
+    # In the background or under nohup these are ignored, which every program would inherit.
+    for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
     if SHARED in os.environ:
         return
     shared = Path(tempfile.mkdtemp(prefix="cordon-test-"))

@@ -74,7 +74,7 @@ def test_ctrl_z_and_ctrl_c_act_on_the_job_inside(terminal):
     screen.type("kill -9 %1; sh -c 'echo job-$((1+2)); exec sleep 1000'\n")
     screen.expect("job-3")
     screen.type("\x03")
-    screen.expect("^C")
+    screen.expect("bash-")
     screen.type("exit $?\n")
     assert screen.run.wait(PATIENCE_S) == 128 + signal.SIGINT
     assert screen.is_restored()
