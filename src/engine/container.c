@@ -11,24 +11,26 @@
 
 /* Before it, tmpfs lacks the extended attributes that an overlay in a user namespace needs. */
 #define OLDEST_LINUX "6.6"
+/* A live workspace needs no overlay, only a Landlock that lets files move between directories. */
+#define OLDEST_LINUX_LIVE "5.19"
 #define CPU_FACTS "/sys/devices/system/cpu"
 
-static int check_linux(struct err *err)
+static int check_linux(const char *oldest, struct err *err)
 {
 	struct utsname host;
 
 	CHECK(uname(&host) == 0);
-	if (strverscmp(host.release, OLDEST_LINUX) >= 0)
+	if (strverscmp(host.release, oldest) >= 0)
 		return 0;
-	return err_set(err, ENOTSUP,
-		       "container needs Linux " OLDEST_LINUX ", and this is %s; upgrade the kernel",
-		       host.release);
+	return err_set(err, ENOTSUP, "container needs Linux %s, and this is %s; upgrade the kernel",
+		       oldest, host.release);
 }
 
 static int prepare(const struct policy *policy, enum boundary boundary, bool quiet,
 		   struct engine_plan *plan, struct err *err)
 {
-	if (check_linux(err) < 0)
+	if (check_linux(policy->changes == CHANGES_LIVE ? OLDEST_LINUX_LIVE : OLDEST_LINUX, err) <
+	    0)
 		return err_result(err);
 	plan->version = xstrdup(CORDON_VERSION);
 	plan->boundary = boundary;

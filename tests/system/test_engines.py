@@ -187,7 +187,8 @@ def test_secrets_are_out_of_a_root_guests_reach(box):
     set_policy(box, "files: {hide: [keys/]}")
     script = """
         cat tracked/.env; git remote get-url origin; stat -c %a a,b:c
-        grep -rl planted . "/.cordon/view$PWD" | wc -l; ls -A . a,b:c/deep | grep -c -e env -e keys || :
+        grep -rl planted . "/.cordon/view$PWD" | wc -l
+        ls -A . a,b:c/deep | grep -c -e env -e keys || :
     """
     hidden = box.sh(script, "--user", "root")
     assert hidden.out == "tracked\nhttps://git.example.org/r\n750\n0\n0\n"
@@ -293,14 +294,13 @@ def test_gvisor_refuses_a_live_workspace_that_holds_a_secret(make_box):
 
 def test_a_delegated_cgroup_limits_memory(make_box, shared):
     """In a virtual machine, whose cgroups are the test's own."""
-    make_box("user", "gvisor")
     box = make_box("user", "qemu")
     inner = f"""
         echo $$ >/sys/fs/cgroup/given/shell/cgroup.procs
         export HOME=/tmp/home XDG_RUNTIME_DIR=; cd ~/project
         for size in 8M 1G; do
-            setpriv --reuid 4321 --regid 4321 --clear-groups {box.program} run --engine gvisor \\
-                --changes discard --memory 256M --result result -- \\
+            setpriv --reuid 4321 --regid 4321 --clear-groups {box.program} run --tier reviewed \\
+                --engine container --changes live --memory 128M --result result -- \\
                 dd if=/dev/zero of=/dev/null bs=$size count=1 || :
             sed -n 's/.*"reason": *"\\([a-z]*\\)".*/\\1/p' result
         done
