@@ -168,8 +168,11 @@ static int add_mount(const struct guest_setup *setup, size_t index, struct layer
 		return copy_link(setup, source, wanted->path, err);
 	if (wanted->kind == GUEST_LIVE)
 		return bind_live(setup, source, wanted->path, err);
+	/* What policy hides stays hidden, even if --ro names it. */
 	if (wanted->kind == GUEST_READ_ONLY)
-		return bind_read_only(setup, source, wanted->path, err);
+		return access(source, F_OK) < 0 && errno == ENOENT
+			       ? 0
+			       : bind_read_only(setup, source, wanted->path, err);
 	if (wanted->kind == GUEST_OWN_DIR)
 		return make_own_dir(setup, wanted->path, err);
 	if (is_etc(wanted) && ground->view_is_mounts)

@@ -13,6 +13,7 @@ struct ground {
 	const char *overlay_options; /* each after a comma */
 	bool own_linux;              /* with a clock, entropy and memory of its own to look after */
 	bool opaque_files;           /* see struct layer */
+	bool silent_resize;          /* a terminal sends no SIGWINCH */
 	bool view_is_mounts;         /* one for each tree, and an overlay sees only one */
 	bool captures_by_tun;        /* see net/trap_tun.c */
 };

@@ -105,5 +105,6 @@ const struct ground ground_gvisor = {
 	.boot = boot,
 	.overlay_options = "",
 	.opaque_files = true,
+	.silent_resize = true,
 	.captures_by_tun = true,
 };

@@ -11,9 +11,9 @@
 #include "base/alloc.h"
 #include "base/child.h"
 #include "base/io.h"
+#include "guest/ground.h"
 #include "guest/refresh.h"
 #include "guest/shepherd.h"
-#include "guest/vm.h"
 #include "wire/copy.h"
 #include "wire/refresh.h"
 
@@ -204,8 +204,9 @@ void job_signal(const struct job *job, int number, bool ending)
 
 void job_resize(const struct job *job, const struct winsize *size)
 {
-	if (job && job->terminal_fd >= 0)
-		ioctl(job->terminal_fd, TIOCSWINSZ, size);
+	if (job && job->terminal_fd >= 0 && ioctl(job->terminal_fd, TIOCSWINSZ, size) == 0 &&
+	    ground->silent_resize)
+		job_signal(job, SIGWINCH, false);
 }
 
 struct guest_message job_finish(struct job *job)

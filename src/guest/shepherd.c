@@ -94,12 +94,29 @@ static void kill_flock(void)
 	}
 }
 
+/* Which of its groups has the terminal is known only inside it. */
+static void signal_session(pid_t session, int number)
+{
+	AUTO(strv_free) struct strv names = { 0 };
+	struct err ignored;
+
+	(void)!dir_list(AT_FDCWD, "/proc", &names, &ignored);
+	for (size_t i = 0; i < names.len; i++) {
+		pid_t pid = (pid_t)strtol(names.items[i], NULL, 10);
+
+		if (pid > 0 && getsid(pid) == session)
+			kill(pid, number);
+	}
+}
+
 static void pass_on(pid_t command, int number)
 {
 	/* The rest come from a terminal or ask for an end, so they are for the whole group. */
 	bool for_one = number == SIGUSR1 || number == SIGUSR2;
 
-	if (for_one || kill(-command, number) < 0)
+	if (number == SIGWINCH)
+		signal_session(command, number);
+	else if (for_one || kill(-command, number) < 0)
 		kill(command, number);
 }
 

@@ -292,6 +292,7 @@ def test_gvisor_refuses_a_live_workspace_that_holds_a_secret(make_box):
     box.sh("test -e .env", "--changes", "live", "--tier", "reviewed")
 
 
+@pytest.mark.slow
 def test_a_delegated_cgroup_limits_memory(make_box, shared):
     """In a virtual machine, whose cgroups are the test's own."""
     box = make_box("user", "qemu")

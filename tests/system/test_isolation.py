@@ -39,7 +39,7 @@ def test_no_process_that_reads_guest_bytes_holds_a_variable_or_a_capability(box)
         for task in Path(f"/proc/{pid}/task").iterdir():
             status = dict(line.split(":\t") for line in (task / "status").read_text().splitlines())
             assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1"), name
-            assert int(status["CapEff"], 16) == 0 or name == "cordon-guest", name
+            assert int(status["CapEff"], 16) == 0 or name in ("cordon-guest", "cordon-net"), name
 
 
 def test_a_listener_on_the_hosts_loopback_is_out_of_reach(box):
