@@ -1,6 +1,7 @@
 #include "guest/trust.h"
 
 #include <sys/mount.h>
+#include <unistd.h>
 
 #include "base/fs.h"
 
@@ -25,5 +26,9 @@ int trust_install(const struct guest_trust *trust, struct err *err)
 	    install(GUEST_AUTHORITY, &trust->authority, &(struct strv){ 0 }, err) < 0 ||
 	    install(GUEST_BUNDLE, &trust->bundle, &trust->bundle_paths, err) < 0)
 		return err_result(err);
+	/* Where a program with an OpenSSL of its own looks, such as Node or uv's Python. */
+	if (symlink(GUEST_BUNDLE, "/etc/ssl/cert.pem") < 0 && errno != EEXIST && errno != ENOENT &&
+	    errno != EROFS)
+		return err_sys(err, "cannot make /etc/ssl/cert.pem");
 	return install(GUEST_JAVA_STORE, &trust->java_store, &trust->java_store_paths, err);
 }

@@ -67,7 +67,8 @@ class Rule:
 
 def encode_policy(rules):
     lists = [[rule.encode() for rule in rules if rule.deny == deny] for deny in (False, True)]
-    return b"".join(struct.pack("<I", len(each)) + b"".join(each) for each in lists) + bytes(21)
+    unset = bytes(29)  # all that network_policy_put() writes after the rules
+    return b"".join(struct.pack("<I", len(each)) + b"".join(each) for each in lists) + unset
 
 
 def decode_event(data):

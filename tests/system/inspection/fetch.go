@@ -1,0 +1,16 @@
+// Prints the protocol that Go's client used for a URL, and the status.
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+)
+
+func main() {
+	response, err := http.Get(os.Args[1])
+	if err != nil {
+		panic(err)
+	}
+	fmt.Println(response.Proto, response.StatusCode)
+}
