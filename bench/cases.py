@@ -72,6 +72,15 @@ def query(name: str, command: str, lines: int) -> Case:
     return Case(workload, "cordon records", target=1)
 
 
+# Eight connections, kept alive. h2load's status does not show a failed request, so its count does.
+REQUESTS = inner(
+    "2,000 inspected HTTPS requests",
+    "",
+    "report=$(h2load --h1 -n 2000 -c 8 $VIA https://bench.test:8443/v1/item)",
+    "echo \"$report\" | grep -o '[0-9]* 2xx'",
+    "2000 2xx\n",
+)
+
 CASES = [
     Case(TRUE, "host"),
     Case(TRUE, "bubblewrap"),
@@ -89,4 +98,6 @@ CASES = [
     query("the last 200 events", "log", 200),
     query("all refusals", "log --json --denied", 10_000),
     query("open incidents", "incidents --json", 1000),
+    mitmproxy := Case(REQUESTS, "mitmproxy"),
+    Case(REQUESTS, "cordon container, inspecting", mitmproxy, target=0.2),
 ]

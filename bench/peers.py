@@ -4,10 +4,14 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
+from inspected_world import ADDRESS as WORLD_ADDRESS
 from records import write_records
 from rig import Rig
 
+# Read now: the ordinary account may not be able to reach the checkout.
+WORLD_SOURCE = Path(__file__).with_name("inspected_world.py").read_text()
 SRT_SETTINGS = {
     "network": {"allowedDomains": [], "deniedDomains": []},
     "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
@@ -58,10 +62,44 @@ def records(rig: Rig) -> Peer:
     return Peer(prefix, f"index built from nothing in {built.ms / 1000:.1f} s")
 
 
+def inspected_world(rig: Rig, mitmdump: str) -> tuple[list[str], Path]:
+    """The prefix that runs a command beside an HTTPS server, and that server's certificate."""
+    top = rig.make_dir(f"world-{Path(mitmdump).name}")
+    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench"
+    files = "-keyout server.key -out server.pem -addext subjectAltName=DNS:bench.test"
+    rig.run([*new.split(), *files.split()], top)
+    (top / "hosts").write_text(f"{WORLD_ADDRESS} bench.test\n")
+    (top / "world.py").write_text(WORLD_SOURCE)
+    unshare = ["unshare", "--net", "--mount", "--map-current-user", "--keep-caps"]
+    prefix = [*unshare, "/usr/bin/python3", str(top / "world.py"), str(top), mitmdump]
+    return prefix, top / "server.pem"
+
+
+def mitmproxy(rig: Rig) -> Peer:
+    packages = rig.top / "peers/mitmproxy"
+    mitmdump = str(packages / "bin/mitmdump")
+    python_path = ["env", f"PYTHONPATH={packages}"]
+    world, _ = inspected_world(rig, mitmdump)
+    version = rig.run([*python_path, mitmdump, "--version"]).output.split()[1]
+    return Peer([*python_path, f"VIA=--connect-to={WORLD_ADDRESS}:8444", *world], version)
+
+
+def cordon_inspecting(rig: Rig) -> Peer:
+    world, certificate = inspected_world(rig, "-")
+    rule = {"host": "bench.test:8443", "methods": ["GET"], "paths": ["/v1/**"]}
+    network = {"allow": [rule], "ca_files": [str(certificate)], "proxy": "none"}
+    policy = certificate.with_name("policy.yaml")
+    policy.write_text(json.dumps({"version": 1, "tier": "reviewed", "network": network}))
+    run = [str(rig.top / "bin/cordon"), "run", "--engine", "container", "--policy", str(policy)]
+    return Peer([*world, *run, "--"], "a rule with methods and paths, and the record")
+
+
 PEERS: dict[str, Callable[[Rig], Peer]] = {
     "host": host,
     "bubblewrap": bubblewrap,
     "srt": srt,
+    "mitmproxy": mitmproxy,
+    "cordon container, inspecting": cordon_inspecting,
     "cordon qemu": partial(cordon, "qemu"),
     "cordon records": records,
 }

@@ -1,11 +1,11 @@
 """The records of 100,000 sandboxes, for timing queries. Queries check no signature."""
 
 import json
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 SANDBOXES = 100_000
-FIRST = datetime(2026, 1, 1, tzinfo=timezone.utc)
+FIRST = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def events(number: int) -> list[dict[str, object]]:
