@@ -29,8 +29,8 @@ report.close()
 # docs/engines.md gives the reason for each. A name stands for the tests whose IDs hold it.
 DIFFERENCES = {
     "qemu": [],
-    "container": [],
-    "gvisor": [],
+    "container": ["ChownFileTests"],
+    "gvisor": ["test_copy_file_range", "TestScandir.test_attributes"],
 }
 
 

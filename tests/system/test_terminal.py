@@ -65,9 +65,9 @@ def test_the_size_is_right_from_the_start_and_each_resize_arrives(terminal):
     assert screen.is_restored()
 
 
-def test_ctrl_z_and_ctrl_c_act_on_the_job_inside(terminal, user_box):
+def test_ctrl_z_and_ctrl_c_act_on_the_job_inside(terminal):
     screen = terminal("bash", "--norc", "-i")
-    screen.type("sh -c 'echo job-$((1+1)); exec sleep 1000'\n")
+    screen.type("sh -c 'echo job-$((1+1)); read never'\n")
     screen.expect("job-2")
     screen.type("\x1a")
     screen.expect("Stopped")
