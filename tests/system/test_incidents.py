@@ -134,6 +134,7 @@ def test_on_incident_stops_the_sandbox_unless_a_rule_explains_the_refusal(user_b
     box = user_box
     set_policy(box, "on_incident: stop\nnetwork: {deny: [telemetry.example]}")
     script = """
+        getent hosts "$(uname -n)" >/dev/null
         getent hosts telemetry.example || echo went on | tee kept
         getent hosts a.example || sleep 1000
     """

@@ -1,5 +1,6 @@
 /* The guest's name server. A name that the gateway allows gets an address that stands for it. */
 #include <arpa/inet.h>
+#include <sys/utsname.h>
 
 #include "base/alloc.h"
 #include "base/text.h"
@@ -92,6 +93,14 @@ void names_on_answer(struct reader *note)
 		reply(&client, &query, allowed ? &(uint32_t){ address_for(query.name) } : NULL);
 }
 
+/* /etc/hosts has only its IPv4 address, so a client that wants IPv6 asks here. */
+static bool is_own_name(const char *name)
+{
+	struct utsname own;
+
+	return uname(&own) == 0 && text_equal(name, own.nodename);
+}
+
 static void on_query(struct watch *watch, uint32_t events)
 {
 	uint8_t bytes[512];
@@ -104,7 +113,8 @@ static void on_query(struct watch *watch, uint32_t events)
 	if (len < 0 || !dns_query_parse(span_of(bytes, (size_t)len), &query))
 		return;
 	/* Many servers look up their own address or their clients'. That is no attempt to leave. */
-	if (text_ends_with(query.name, ".in-addr.arpa") || text_ends_with(query.name, ".ip6.arpa"))
+	if (text_ends_with(query.name, ".in-addr.arpa") ||
+	    text_ends_with(query.name, ".ip6.arpa") || is_own_name(query.name))
 		reply(&client, &query, NULL);
 	else if (text_equal(query.name, "localhost") || text_ends_with(query.name, ".localhost"))
 		reply(&client, &query, &(uint32_t){ htonl(INADDR_LOOPBACK) });
