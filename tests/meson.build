@@ -1,7 +1,7 @@
 cmocka = dependency('cmocka')
 
 # Each area adds name: dependencies, for unit/AREA/test_NAME.c and fuzz/fuzz_NAME.c.
-foreach area : ['base', 'wire', 'policy', 'audit', 'jail', 'view', 'changes', 'apply', 'files', 'engine', 'inspect', 'cli']
+foreach area : ['base', 'wire', 'policy', 'audit', 'jail', 'view', 'changes', 'apply', 'files', 'engine', 'inspect', 'gateway', 'cli']
   unit_tests = {}
   fuzz_targets = {}
   subdir('unit' / area)

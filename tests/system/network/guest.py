@@ -11,6 +11,8 @@ def outcome(action, *args):
     """What it returns, or the name of its error."""
     try:
         return action(*args)
+    except TimeoutError:
+        raise
     except OSError as error:
         return type(error).__name__
 

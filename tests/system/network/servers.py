@@ -194,6 +194,7 @@ def furnish():
     }.items():
         (TOP / name).write_text(text)
         subprocess.run(["mount", "--bind", TOP / name, f"/etc/{name}"], check=True)
+    Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 
 

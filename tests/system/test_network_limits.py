@@ -1,0 +1,83 @@
+"""Floods and slow peers. They use the engines that are quick enough to make one."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.engines("container", "gvisor")
+MIB = 1 << 20
+
+
+def gateway_memory(world):
+    """The most that it has had, in bytes."""
+    network = Path(f"/proc/{world.servers.pid}/ns/net").readlink()
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            status = (process / "status").read_text()
+            if "cordon-gateway" in status and (process / "ns/net").readlink() == network:
+                return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+        except OSError:
+            continue
+    raise AssertionError("no gateway is running")
+
+
+@pytest.mark.engines("container")
+def test_a_flood_of_lookups_is_counted_and_hides_nothing(world):
+    script = """
+    udp = socket.socket(type=socket.SOCK_DGRAM)
+    udp.connect(("127.0.0.53", 53))
+    for batch in range(2000):
+        for n in range(50):
+            udp.send(b"id\\1\\0\\0\\1" + bytes(6) + b"\\6%06d\\5flood\\4test\\0\\0\\1\\0\\1" % (batch * 50 + n))
+        assert all(udp.recv(512)[3] & 15 == 3 for n in range(50))
+    udp.send(b"id\\1\\0\\0\\1" + bytes(6) + b"\\7\\x1b[2J\\n{.\\4evil\\0\\0\\x10\\0\\1")
+    udp.recv(512)
+    assert greeting("later.example", 25) == "gaierror"
+    assert greeting("files.test", 25) == "220 ready"
+    """
+    done = world.python(script, "--allow", "files.test:25")
+    lookups = world.record("lookup")
+    assert len(lookups) < 1000
+    assert sum(line.get("count", 1) for line in lookups) == 100_003
+    assert {"later.example", r"\027[2j\010{\046.evil"} <= {line.get("host") for line in lookups}
+    assert "\x1b" not in done.err
+    assert world.looked_up() == {"files.test"}
+
+
+def test_connections_past_the_limit_are_refused_and_those_below_it_work(world):
+    script = """
+    import resource, sys
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    first = dial("files.test", 7)
+    address = socket.gethostbyname("files.test")
+    held = [outcome(dial, address, 9) for _ in range(4999)]
+    print(held.count("ConnectionRefusedError"))
+    first.sendall(b"\\0still")
+    assert first.recv(9) == b"\\0still"
+    assert greeting("later.example", 25) == "gaierror"
+    first.close()
+    while greeting("files.test", 25) != "220 ready":
+        pass
+    """
+    assert world.python(script, "--allow", "files.test:*").out == f"{5000 - 2048}\n"
+    assert "too many open connections" in {line.get("detail") for line in world.record("connect")}
+    assert "later.example" in {line.get("host") for line in world.record("lookup")}
+
+
+def test_slow_peers_hold_up_only_their_own_connections(world):
+    script = """
+    import select, sys
+    unread = [dial("files.test", 19) for _ in range(20)]
+    unheard = [dial("files.test", 9) for _ in range(20)]
+    while writable := select.select([], unheard, [], 1)[1]:
+        for connection in writable:
+            connection.send(bytes(1 << 16))
+    assert greeting("files.test", 25) == "220 ready"
+    print("ready", flush=True)
+    sys.stdin.read()
+    """
+    sandbox = world.start_python(script, "--allow", "files.test:*")
+    assert gateway_memory(world) < 128 * MIB
+    sandbox.communicate()
+    assert sandbox.returncode == 0

@@ -1,0 +1,9 @@
+guest_protocols = declare_dependency(sources: net_protocols)
+
+unit_tests += {'protocols': [gateway_protocols], 'tunnel': [wire]}
+fuzz_targets += {
+  'guest_net': [guest_protocols],
+  'proxy': [gateway_protocols],
+  'screen': [gateway_protocols],
+  'tunnel': [wire],
+}
