@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import relay
+
 # 100 directories of 200 files, made by the shell alone, so that starting programs does not count.
 WRITE_FILES = """
     mkdir $(seq 100); names=$(seq 200)
@@ -71,6 +73,13 @@ def query(name: str, command: str, lines: int) -> Case:
     workload = whole(f"100,000 records: {name}", f"cordon {command} | wc -l", f"{lines}\n")
     return Case(workload, "cordon records", target=1)
 
+DOWNLOAD = Workload(
+    "download 2 GiB",
+    ["/usr/bin/python3", "-Ic", relay.DOWNLOAD],
+    f"{relay.SIZE}\n",
+    rounds=5,
+    times_itself=True,
+)
 
 # Eight connections, kept alive. h2load's status does not show a failed request, so its count does.
 REQUESTS = inner(
@@ -94,6 +103,9 @@ CASES = [
     Case(STATUS, "cordon qemu", host_status),
     host_again := Case(STATUS_AGAIN, "host"),
     Case(STATUS_AGAIN, "cordon qemu", host_again),
+    socat_download := Case(DOWNLOAD, "socat relay"),
+    # At least 0.7 of its throughput.
+    Case(DOWNLOAD, "cordon gateway", socat_download, target=1.42),
     query("one host's events", "log --json --host stray7.example", 10),
     query("the last 200 events", "log", 200),
     query("all refusals", "log --json --denied", 10_000),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from inspected_world import ADDRESS as WORLD_ADDRESS
 from records import write_records
+from relay import PORT, SOURCE, in_namespace
 from rig import Rig
 
 # Read now: the ordinary account may not be able to reach the checkout.
@@ -51,6 +52,16 @@ def cordon(engine: str, rig: Rig) -> Peer:
     rig.run([*run, "--result", str(result_file), "--", "true"], workspace)
     result = json.loads(result_file.read_text())
     return Peer([*run, "--"], f"{result['engine_version']}, boundary {result['boundary']}")
+
+
+def socat_relay(rig: Rig) -> Peer:
+    return Peer(in_namespace(relayed=True), rig.run(["socat", "-V"]).output.splitlines()[1])
+
+
+def cordon_gateway(rig: Rig) -> Peer:
+    run = [str(rig.top / "bin/cordon"), "run", "--engine", "container", "--tier", "reviewed"]
+    prefix = [*in_namespace(relayed=False), *run, "--allow", f"{SOURCE}:{PORT}", "--"]
+    return Peer(prefix, "engine container")
 
 
 def records(rig: Rig) -> Peer:
@@ -101,5 +112,7 @@ PEERS: dict[str, Callable[[Rig], Peer]] = {
     "mitmproxy": mitmproxy,
     "cordon container, inspecting": cordon_inspecting,
     "cordon qemu": partial(cordon, "qemu"),
+    "socat relay": socat_relay,
+    "cordon gateway": cordon_gateway,
     "cordon records": records,
 }

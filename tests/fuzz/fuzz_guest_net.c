@@ -10,7 +10,8 @@ static void turn_twice(const struct packet *packet)
 
 	buf_add(&copy, packet->bytes.data, packet->bytes.len);
 	packet_turn_around(packet, copy.data, 1, 2);
-	CHECK(packet_parse(buf_span(&copy), &turned) && turned.from.port == 1 && turned.to.port == 2);
+	CHECK(packet_parse(buf_span(&copy), &turned) && turned.from.port == 1 &&
+	      turned.to.port == 2);
 	packet_turn_around(&turned, copy.data, packet->from.port, packet->to.port);
 	/* Up to the checksum, which has two forms of zero. */
 	CHECK(memcmp(copy.data, packet->bytes.data, packet->transport_at + 16) == 0);

@@ -118,14 +118,15 @@ def test_an_install_script_that_leaks_reaches_nobody_and_is_reported(world):
 
 @costly
 def test_go(world):
-    go = shutil.which("go", path="/usr/local/go/bin:/usr/bin")
+    go = Path(shutil.which("go") or "/usr/local/go/bin/go")
+    world.box.env["PATH"] += f":{go.parent}"
     module, versions = "module files.test/sample\n", world.www / "files.test/sample/@v"
     world.box.write(versions / "v1.0.0.info", '{"Version": "v1.0.0"}')
     world.box.write(versions / "v1.0.0.mod", module)
     world.box.write(versions / "v1.0.0.zip", zipped({"files.test/sample@v1.0.0/go.mod": module}))
     script = f"""
         export GOPROXY=https://files.test GOSUMDB=off SSL_CERT_FILE=$PWD/root.pem
-        {go} mod download files.test/sample@v1.0.0
+        go mod download files.test/sample@v1.0.0
         cat ~/go/pkg/mod/files.test/sample@v1.0.0/go.mod"""
     assert world.box.sh(script, *ALLOW).out == module
 

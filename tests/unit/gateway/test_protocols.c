@@ -9,7 +9,8 @@
 static int feed(const char *where, struct span in, struct buf *out, struct err *err)
 {
 	struct destination to;
-	AUTO(screen_free) struct screen screen = { &(struct network_policy){ 0 }, &to };
+	AUTO(screen_free)
+	struct screen screen = { .policy = &(struct network_policy){ .proxy = NULL }, .to = &to };
 
 	assert_true(destination_parse(where, &to));
 	for (size_t i = 0; i < in.len; i++)
@@ -66,7 +67,8 @@ static void a_split_hello_passes_only_with_the_right_name(void **state)
 
 		put_hello(&hello, rows[i].names);
 		if (rows[i].refusal)
-			assert_refused(feed("a.org:993", buf_span(&hello), &out, &err), err, rows[i].refusal);
+			assert_refused(feed("a.org:993", buf_span(&hello), &out, &err), err,
+				       rows[i].refusal);
 		else
 			assert_ok(feed("a.org:993", buf_span(&hello), &out, &err), err);
 		assert_int_equal(out.len, rows[i].refusal ? 0 : hello.len);
@@ -80,8 +82,10 @@ static void what_passes_is_unchanged_and_nothing_refused_passes(void **state)
 		{ "a.org:80", GET("a.org"), GET("b.org") },
 		{ "a.org:81", GET("a.org"), "get / HTTP/1.1\r\nHost: b.org\r\n\r\n" },
 		{ "a.org:81", "", "\r\n" GET("b.org") },
-		{ "a.org:80", "PUT / HTTP/1.1\r\nHost: a.org\r\nContent-Length: 31\r\n\r\n" GET("b.org"), "" },
-		{ "a.org:80", "GET / HTTP/1.1\r\nHost: a.org\r\nUpgrade: h2c\r\n\r\n", GET("b.org") },
+		{ "a.org:80",
+		  "PUT / HTTP/1.1\r\nHost: a.org\r\nContent-Length: 31\r\n\r\n" GET("b.org"), "" },
+		{ "a.org:80", "GET / HTTP/1.1\r\nHost: a.org\r\nUpgrade: h2c\r\n\r\n",
+		  GET("b.org") },
 		{ "a.org:80", "", "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" },
 		{ "a.org:443", "", "SSH-2.0-x\r\n\r\n" },
 		{ "a.org:22", "SSH-2.0-x\r\n", "" },
@@ -94,7 +98,8 @@ static void what_passes_is_unchanged_and_nothing_refused_passes(void **state)
 		AUTO(buf_free) struct buf out = { 0 };
 		struct err err;
 
-		assert_int_equal(feed(rows[i][0], span_of_text(all), &out, &err) < 0, *rows[i][2] != 0);
+		assert_int_equal(feed(rows[i][0], span_of_text(all), &out, &err) < 0,
+				 *rows[i][2] != 0);
 		assert_string_equal(buf_text(&out), rows[i][1]);
 	}
 }
@@ -104,13 +109,16 @@ static void a_proxy_is_read_from_its_url(void **state)
 	AUTO(proxy_free) struct proxy proxy = { 0 };
 	struct err err;
 
-	assert_refused(proxy_parse("socks5://ann:planted@p.org", &proxy, &err), err, "only an http://");
+	assert_refused(proxy_parse("socks5://ann:planted@p.org", &proxy, &err), err,
+		       "only an http://");
 	assert_refused(proxy_parse("ann:planted@p.org:x", &proxy, &err), err, "HOST[:PORT]");
 	assert_null(strstr(err.text, "planted"));
-	assert_ok(proxy_parse("HTTP://Aladdin:open%20sesame@[2001:db8::1]:3128/", &proxy, &err), err);
+	assert_ok(proxy_parse("HTTP://Aladdin:open%20sesame@[2001:db8::1]:3128/", &proxy, &err),
+		  err);
 	assert_string_equal(destination_text(&proxy.at).text, "[2001:db8::1]:3128");
 	/* The example of RFC 7617. */
-	assert_string_equal(proxy.fields, "Proxy-Authorization: Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ==\r\n");
+	assert_string_equal(proxy.fields,
+			    "Proxy-Authorization: Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ==\r\n");
 }
 
 static void no_proxy_covers_domains_ports_and_ranges(void **state)
@@ -123,7 +131,8 @@ static void no_proxy_covers_domains_ports_and_ranges(void **state)
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
-		AUTO(network_policy_free) struct network_policy policy = { .proxy = xstrdup("p.org") };
+		AUTO(network_policy_free)
+		struct network_policy policy = { .proxy = xstrdup("p.org") };
 		struct destination direct, proxied;
 
 		strv_add_all(&policy.no_proxy, "<local>", rows[i][0]);

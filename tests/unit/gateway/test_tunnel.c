@@ -19,9 +19,19 @@ static void frames_out_of_turn_fail_the_tunnel(void **state)
 		size_t count;
 		struct step steps[5];
 	} rows[] = {
-		{ "closed", 5, { OPEN(2), { TUNNEL_DATA, 2, FLOW_WINDOW_FIRST }, { TUNNEL_END, 2 }, { TUNNEL_CLOSE, 2 }, OPEN(2) } },
-		{ "closed", 4, { REFUSED(2), { TUNNEL_DATA, 2, 1 }, { TUNNEL_CLOSE, 2 }, OPEN(2) } },
-		{ "closed", 2, { OPEN(2), { TUNNEL_CREDIT, 2, 4, FLOW_WINDOW_MAX - FLOW_WINDOW_FIRST } } },
+		{ "closed",
+		  5,
+		  { OPEN(2),
+		    { TUNNEL_DATA, 2, FLOW_WINDOW_FIRST },
+		    { TUNNEL_END, 2 },
+		    { TUNNEL_CLOSE, 2 },
+		    OPEN(2) } },
+		{ "closed",
+		  4,
+		  { REFUSED(2), { TUNNEL_DATA, 2, 1 }, { TUNNEL_CLOSE, 2 }, OPEN(2) } },
+		{ "closed",
+		  2,
+		  { OPEN(2), { TUNNEL_CREDIT, 2, 4, FLOW_WINDOW_MAX - FLOW_WINDOW_FIRST } } },
 		{ "out of turn", 2, { OPEN(2), { TUNNEL_CREDIT, 2, 4, FLOW_WINDOW_MAX } } },
 		{ "out of turn", 2, { OPEN(2), { TUNNEL_DATA, 2, FLOW_WINDOW_FIRST + 1 } } },
 		{ "out of turn", 3, { OPEN(2), { TUNNEL_END, 2 }, { TUNNEL_DATA, 2, 1 } } },
@@ -39,7 +49,8 @@ static void frames_out_of_turn_fail_the_tunnel(void **state)
 	for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
 		AUTO(buf_free) struct buf bytes = { 0 };
 
-		for (const struct step *step = rows[i].steps; step < rows[i].steps + rows[i].count; step++) {
+		for (const struct step *step = rows[i].steps; step < rows[i].steps + rows[i].count;
+		     step++) {
 			put_u8(&bytes, (uint8_t)step->type);
 			put_le16(&bytes, step->id);
 			put_le32(&bytes, step->len);

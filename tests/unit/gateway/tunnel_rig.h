@@ -62,15 +62,16 @@ static inline struct err rig_play(struct span bytes)
 	tunnel->on_note = rig_on_note;
 	tunnel_open(tunnel, &loop, fd);
 	for (size_t at = 0; !tunnel->failure.code;) {
-		ssize_t sent = at < bytes.len ? write(guest_fd, bytes.data + at, bytes.len - at) :
-						shutdown(guest_fd, SHUT_WR);
+		ssize_t sent = at < bytes.len ? write(guest_fd, bytes.data + at, bytes.len - at)
+					      : shutdown(guest_fd, SHUT_WR);
 
 		at += (size_t)MAX(sent, 0);
 		tunnel_flush(tunnel);
 		loop_turn(&loop, 0);
 	}
 	for (size_t id = 0; id < FLOW_IDS; id++)
-		CHECK(!tunnel->flows[id] || tunnel->flows[id]->pending.len <= tunnel->flows[id]->window);
+		CHECK(!tunnel->flows[id] ||
+		      tunnel->flows[id]->pending.len <= tunnel->flows[id]->window);
 	tunnel_close(tunnel);
 	CHECK(tunnel->lent == 0);
 	return tunnel->failure;

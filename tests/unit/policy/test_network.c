@@ -67,8 +67,8 @@ static void a_bad_rule_is_refused_with_its_cause(void **state)
 	struct err err;
 
 	for (size_t i = 0; i < ARRAY_LEN(rows); i++)
-		assert_refused(network_rules_add_text(&rules, RULE_ALLOW, rows[i][0], "", &err), err,
-			       rows[i][1]);
+		assert_refused(network_rules_add_text(&rules, RULE_ALLOW, rows[i][0], "", &err),
+			       err, rows[i][1]);
 	assert_int_equal(rules.len, 0);
 }
 
@@ -111,8 +111,9 @@ static void connections_and_their_addresses_are_decided(void **state)
 			add(&policy.deny, RULE_DENY, rows[i].deny);
 
 		struct network_decision decision =
-			rows[i].resolved ? network_decide_address(&policy, &place, &resolved.address) :
-					   network_decide(&policy, &place);
+			rows[i].resolved
+				? network_decide_address(&policy, &place, &resolved.address)
+				: network_decide(&policy, &place);
 
 		if (decision.verdict != rows[i].verdict)
 			fail_msg("row %zu: %d", i, decision.verdict);
@@ -124,18 +125,24 @@ static void requests_are_decided_and_any_matching_rule_inspects(void **state)
 	AUTO(network_policy_free) struct network_policy policy = { 0 };
 	struct destination a = to("a.org:443"), b = to("b.org:443"), c = to("c.org:443");
 
-	add(&policy.allow, RULE_ALLOW, "{host: a.org, methods: [GET], paths: ['/v1/**', '/*.txt']}");
+	add(&policy.allow, RULE_ALLOW,
+	    "{host: a.org, methods: [GET], paths: ['/v1/**', '/*.txt']}");
 	add(&policy.allow, RULE_ALLOW, "b.org");
 	add(&policy.allow, RULE_ALLOW, "c.org");
 	add(&policy.deny, RULE_DENY, "{host: b.org, methods: [DELETE]}");
 	assert_true(network_decide(&policy, &a).inspect && network_decide(&policy, &b).inspect);
 	assert_false(network_decide(&policy, &c).inspect);
-	assert_int_equal(network_decide_request(&policy, &a, "GET", "/v1/x/y").verdict, NETWORK_ALLOWED);
-	assert_int_equal(network_decide_request(&policy, &a, "GET", "/x.txt").verdict, NETWORK_ALLOWED);
-	assert_int_equal(network_decide_request(&policy, &a, "GET", "/x/y.txt").verdict, NETWORK_UNLISTED);
-	assert_int_equal(network_decide_request(&policy, &a, "PUT", "/v1/x").verdict, NETWORK_UNLISTED);
+	assert_int_equal(network_decide_request(&policy, &a, "GET", "/v1/x/y").verdict,
+			 NETWORK_ALLOWED);
+	assert_int_equal(network_decide_request(&policy, &a, "GET", "/x.txt").verdict,
+			 NETWORK_ALLOWED);
+	assert_int_equal(network_decide_request(&policy, &a, "GET", "/x/y.txt").verdict,
+			 NETWORK_UNLISTED);
+	assert_int_equal(network_decide_request(&policy, &a, "PUT", "/v1/x").verdict,
+			 NETWORK_UNLISTED);
 	assert_int_equal(network_decide_request(&policy, &b, "PUT", "/").verdict, NETWORK_ALLOWED);
-	assert_int_equal(network_decide_request(&policy, &b, "DELETE", "/").verdict, NETWORK_DENIED);
+	assert_int_equal(network_decide_request(&policy, &b, "DELETE", "/").verdict,
+			 NETWORK_DENIED);
 }
 
 #define PICK(seed, ...)                                                                            \
@@ -143,11 +150,13 @@ static void requests_are_decided_and_any_matching_rule_inspects(void **state)
 
 static void add_drawn(struct network_policy *policy, uint64_t *seed)
 {
-	const char *host = PICK(seed, "a.org", "*.org", "*.a.org", "*", "203.0.113.0/24", "0.0.0.0/0");
+	const char *host =
+		PICK(seed, "a.org", "*.org", "*.a.org", "*", "203.0.113.0/24", "0.0.0.0/0");
 	const char *port = PICK(seed, "", ":80", ":80-443", ":*");
 	const char *methods = PICK(seed, "", ", methods: [GET]", ", methods: [GET, PUT]");
 	const char *path = PICK(seed, "/**", "/*", "/a/**", "/a/*", "/*/*", "/**/b", "/a/b");
-	AUTO_FREE char *yaml = xasprintf("{host: '%s%s', paths: '%s'%s}", host, port, path, methods);
+	AUTO_FREE char *yaml =
+		xasprintf("{host: '%s%s', paths: '%s'%s}", host, port, path, methods);
 
 	add(&policy->allow, RULE_ALLOW, yaml);
 }
@@ -164,16 +173,22 @@ static void a_rule_that_fits_allows_nothing_more_than_its_ceiling(void **state)
 		add_drawn(&inner, &seed);
 		add_drawn(&outer, &seed);
 		assert_true(network_rule_fits(inner.allow.items, inner.allow.items));
-		for (int i = 0; i < 200 && network_rule_fits(inner.allow.items, outer.allow.items); i++) {
-			struct destination place = to(PICK(&seed, "a.org", "x.a.org", "x.net", "203.0.113.1", "8.0.0.1"));
+		for (int i = 0; i < 200 && network_rule_fits(inner.allow.items, outer.allow.items);
+		     i++) {
+			struct destination place = to(
+				PICK(&seed, "a.org", "x.a.org", "x.net", "203.0.113.1", "8.0.0.1"));
 			const char *method = PICK(&seed, "GET", "PUT", "POST");
-			const char *path = PICK(&seed, "/", "/a", "/a/b", "/a/c/b", "/c/b", "/a/c/d");
+			const char *path =
+				PICK(&seed, "/", "/a", "/a/b", "/a/c/b", "/c/b", "/a/c/d");
 
 			place.port = (uint16_t[]){ 22, 80, 81, 443 }[draw(&seed, 4)];
-			if (network_decide_request(&inner, &place, method, path).verdict != NETWORK_ALLOWED)
+			if (network_decide_request(&inner, &place, method, path).verdict !=
+			    NETWORK_ALLOWED)
 				continue;
 			allowed++;
-			assert_int_equal(network_decide_request(&outer, &place, method, path).verdict, NETWORK_ALLOWED);
+			assert_int_equal(
+				network_decide_request(&outer, &place, method, path).verdict,
+				NETWORK_ALLOWED);
 		}
 	}
 	assert_true(allowed > 500);
