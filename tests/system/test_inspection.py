@@ -85,6 +85,7 @@ def test_each_request_is_decided_and_recorded(world):
     assert {line["status"] for line in world.record("response")} == {200}
 
 
+@heavy
 def test_a_refused_request_causes_no_lookup(world):
     options = inspecting(world, {"host": "*.cdn.test", "methods": ["GET"]})
     script = "curl -sS -d x https://refused.cdn.test/; curl -sS https://allowed.cdn.test/"
@@ -92,6 +93,7 @@ def test_a_refused_request_causes_no_lookup(world):
     assert world.looked_up() == {"allowed.cdn.test"}
 
 
+@heavy
 def test_servers_are_verified(world):
     script = f"curl -sS {SITE}/ https://{PUBLIC}/ https://uncertified.test/"
     rules = ["files.test,inspect", f"{PUBLIC},inspect", "uncertified.test,inspect"]
@@ -143,6 +145,7 @@ def test_the_helpers_start_only_for_an_inspected_rule_and_are_missed(world):
     assert inspected.returncode == 125
 
 
+@heavy
 def test_events_websockets_and_uploads_stream(world):
     script = """
         import hashlib, http.client, os, socket, ssl
@@ -170,6 +173,7 @@ def test_events_websockets_and_uploads_stream(world):
     assert lines == [r"b'data: 1\n'", r"b'\ndata: 2\n\n'", "True", "101", "b'frame'"]
 
 
+@heavy
 def test_git_clones(world):
     box = world.box
     box.host(f"""
@@ -199,8 +203,8 @@ def test_python_and_pip_trust_it(world):
     tools = box.home / "tools"
     box.host(f"""
         /usr/bin/python3 -m venv --without-pip {tools}
-        /usr/bin/python3 -m zipfile -e /usr/share/python-wheels/pip-*.whl {tools}/lib/*/site-packages
-        cp -r {tools}/lib/*/site-packages/pip .
+        /usr/bin/python3 -m zipfile -e /usr/share/python-wheels/pip-*.whl .
+        cp -r pip {tools}/lib/*/site-packages
     """)
     install = (
         f"pip -q --disable-pip-version-check install --no-index {SITE}/tiny-1-py3-none-any.whl"
