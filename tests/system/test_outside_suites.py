@@ -29,7 +29,18 @@ report.close()
 # docs/engines.md gives the reason for each. A name stands for the tests whose IDs hold it.
 DIFFERENCES = {
     "qemu": [],
-    "container": ["ChownFileTests"],
+    "container": [
+        # There is one account.
+        "ChownFileTests",
+        "POSIXProcessTestCase.test_user",
+        "POSIXProcessTestCase.test_group",
+        "POSIXProcessTestCase.test_extra_groups",
+        # Root has no capabilities.
+        "test_copy2_xattr",
+        "test_copyxattr",
+        "TestRmTree.test_on_error",
+        "test_non_matching_mode",
+    ],
     "gvisor": ["test_copy_file_range", "TestScandir.test_attributes"],
 }
 
