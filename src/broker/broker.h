@@ -15,6 +15,7 @@ enum {
 			      */
 	BROKER_INSPECTOR_FD, /* SOCK_SEQPACKET: requests. It ends when this closes */
 	BROKER_ROOTS_FD,     /* a PEM file of what else that store is to trust */
+	BROKER_RULES_FD, /* SOCK_SEQPACKET: each packet has a file with a policy to use instead */
 };
 
 #define BROKER_PACKET_MAX (4 * KIB)

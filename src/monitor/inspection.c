@@ -1,6 +1,7 @@
 /* Reads the inspector's reports, which quote a guest. */
 #include "monitor/inspection.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -88,24 +89,30 @@ static int start_jailed(struct jail *jail, struct span roots, int roots_as, stru
 	return jail_start(jail, child, err) < 0 ? err_result(err) : fd_take(&errors_read);
 }
 
+static int rules_file(const struct network_policy *policy)
+{
+	AUTO(buf_free) struct buf bytes = { 0 };
+	struct network_policy rules = *policy;
+
+	rules.proxy = rules.plain_proxy = NULL; /* they may hold a password */
+	network_policy_put(&bytes, &rules);
+	return memory_file(buf_span(&bytes));
+}
+
 static int start_broker(struct inspection *inspection, struct loop *loop,
 			const struct sandbox_plan *plan, int *stores_fd, int *ask_fd,
 			struct err *err)
 {
 	AUTO(jail_free) struct jail jail = { .memory_limit = BROKER_MEMORY_MAX };
-	AUTO(buf_free) struct buf policy = { 0 };
 	AUTO_CLOSE int stores_write = -1;
 	AUTO_CLOSE int asked = -1;
-
-	struct network_policy rules = plan->network;
-
-	rules.proxy = rules.plain_proxy = NULL; /* they may hold a password */
-	network_policy_put(&policy, &rules);
-
-	AUTO_CLOSE int policy_fd = memory_file(buf_span(&policy));
+	AUTO_CLOSE int rules = -1;
+	AUTO_CLOSE int its_rules = -1;
+	AUTO_CLOSE int policy_fd = rules_file(&plan->network);
 
 	if (policy_fd < 0 || socket_pair(SOCK_STREAM, stores_fd, &stores_write) < 0 ||
-	    socket_pair(SOCK_SEQPACKET, ask_fd, &asked) < 0)
+	    socket_pair(SOCK_SEQPACKET, ask_fd, &asked) < 0 ||
+	    socket_pair(SOCK_SEQPACKET, &rules, &its_rules) < 0)
 		return err_sys(err, "cannot make the broker's sockets");
 	if (jail_add_helper(&jail, "cordon-broker", err) < 0)
 		return err_result(err);
@@ -113,12 +120,14 @@ static int start_broker(struct inspection *inspection, struct loop *loop,
 	launch_pass_fd(&jail.launch, policy_fd, BROKER_POLICY_FD);
 	launch_pass_fd(&jail.launch, stores_write, BROKER_MONITOR_FD);
 	launch_pass_fd(&jail.launch, asked, BROKER_INSPECTOR_FD);
+	launch_pass_fd(&jail.launch, its_rules, BROKER_RULES_FD);
 
 	int errors_fd = start_jailed(&jail, buf_span(&plan->setup.trust.bundle), BROKER_ROOTS_FD,
 				     &inspection->broker, err);
 
 	if (errors_fd < 0)
 		return errors_fd;
+	inspection->rules_fd = fd_take(&rules);
 	helper_watch(&inspection->broker_helper, "the broker", loop, &inspection->broker,
 		     errors_fd);
 	return 0;
@@ -196,6 +205,22 @@ int inspection_start(struct inspection *inspection, struct loop *loop, struct re
 	return take_stores(inspection, stores_fd, trust, err);
 }
 
+int inspection_set_rules(struct inspection *inspection, const struct network_policy *policy,
+			 struct err *err)
+{
+	if (!inspection->broker_helper.loop)
+		return 0;
+
+	AUTO_CLOSE int file_fd = rules_file(policy);
+	struct pollfd room = { inspection->rules_fd, POLLOUT };
+
+	if (poll(&room, 1, 0) != 1)
+		return err_set(err, EAGAIN, "the broker does not read its rules");
+	if (file_fd < 0 || send_with_fds(room.fd, span_of("", 1), &file_fd, 1) < 0)
+		return err_sys(err, "cannot give the broker its rules");
+	return 0;
+}
+
 char *inspection_failure(struct inspection *inspection)
 {
 	/* Each also ends, with status 0, once the process that it serves has. */
@@ -217,6 +242,8 @@ void inspection_stop(struct inspection *inspection)
 			;
 		loop_close(loop, &inspection->reports);
 	}
+	if (inspection->broker_helper.loop)
+		fd_close(&inspection->rules_fd);
 	helper_stop(&inspection->inspector_helper);
 	helper_stop(&inspection->broker_helper);
 	buf_free(&inspection->unread);

@@ -12,6 +12,7 @@ struct inspection {
 	struct record *record;
 	struct child broker, inspector;
 	struct helper broker_helper, inspector_helper;
+	int rules_fd; /* to the broker */
 	struct watch reports;
 	struct buf unread, answers;
 };
@@ -23,6 +24,9 @@ struct inspection {
 MUST_USE int inspection_start(struct inspection *inspection, struct loop *loop,
 			      struct record *record, struct sandbox_plan *plan, int *link_fd,
 			      struct err *err);
+/* Tells the broker, if there is one, what it may sign from now on. */
+MUST_USE int inspection_set_rules(struct inspection *inspection,
+				  const struct network_policy *policy, struct err *err);
 /* Words for a helper that has ended by itself, or NULL. */
 MUST_USE char *inspection_failure(struct inspection *inspection);
 /* Records what has been reported, and kills both. */

@@ -57,6 +57,14 @@ static void arm(struct network *network)
 	timer_set(&network->timer, first_ms);
 }
 
+/* The broker first, so that it can sign for whatever the gateway hands to the inspector. */
+static int send_changed_rules(struct network *network, struct err *err)
+{
+	if (inspection_set_rules(network->inspection, network->policy, err) < 0)
+		return err_result(err);
+	return send_rules(network, err);
+}
+
 static void on_expiry(struct watch *timer, uint32_t events)
 {
 	struct network *network = CONTAINER_OF(timer, struct network, timer);
@@ -81,7 +89,7 @@ static void on_expiry(struct watch *timer, uint32_t events)
 	}
 	allow->len = kept;
 	/* At the end of that socket the gateway allows nothing. */
-	if (send_rules(network, &err) < 0)
+	if (send_changed_rules(network, &err) < 0)
 		shutdown(network->rules_fd, SHUT_RDWR);
 	arm(network);
 }
@@ -126,11 +134,12 @@ int network_allow(struct network *network, const struct network_rules *rules, ui
 		network_rules_add_copy(allow, &rules->items[i]);
 	}
 	arm(network);
-	return send_rules(network, err);
+	return send_changed_rules(network, err);
 }
 
 int network_start(struct network *network, struct loop *loop, struct network_policy *policy,
-		  struct record *record, int inspector_fd, struct err *err)
+		  struct record *record, struct inspection *inspection, int inspector_fd,
+		  struct err *err)
 {
 	struct gateway_ends ends;
 
@@ -142,6 +151,7 @@ int network_start(struct network *network, struct loop *loop, struct network_pol
 
 	network->policy = policy;
 	network->record = record;
+	network->inspection = inspection;
 	network->planned = policy->allow.len;
 	network->inspecting = inspector_fd >= 0;
 	network->rules_fd = ends.rules_fd;

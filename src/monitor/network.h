@@ -2,12 +2,14 @@
 #pragma once
 
 #include "monitor/helper.h"
+#include "monitor/inspection.h"
 #include "monitor/record.h"
 
 /* Zeroed, it is not running. */
 struct network {
 	struct network_policy *policy; /* the plan's, with what `cordon allow` has added */
 	struct record *record;
+	struct inspection *inspection;
 	struct child starter;
 	struct helper helper;
 	struct watch events, timer;
@@ -22,8 +24,8 @@ struct network {
  * caller's.
  */
 MUST_USE int network_start(struct network *network, struct loop *loop,
-			   struct network_policy *policy, struct record *record, int inspector_fd,
-			   struct err *err);
+			   struct network_policy *policy, struct record *record,
+			   struct inspection *inspection, int inspector_fd, struct err *err);
 /* `cordon allow`, all or nothing. With `for_ms` 0 the rules last as long as the sandbox. */
 MUST_USE int network_allow(struct network *network, const struct network_rules *rules,
 			   uint64_t for_ms, struct err *err);

@@ -135,7 +135,7 @@ static int start_machine(struct sandbox *sandbox, struct err *err)
 static int start_network(struct sandbox *sandbox, int inspector_fd, int *stream_fd, struct err *err)
 {
 	*stream_fd = network_start(&sandbox->network, &sandbox->loop, &sandbox->plan.network,
-				   &sandbox->record, inspector_fd, err);
+				   &sandbox->record, &sandbox->inspection, inspector_fd, err);
 	return MIN(*stream_fd, 0);
 }
 

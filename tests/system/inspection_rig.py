@@ -135,10 +135,11 @@ class Rig:
 
         self.link, link = packet_pair()
         self.reports, reports = socket.socketpair()
+        self.new_rules, new_rules = packet_pair()
         asker, asked = packet_pair()
         monitor, brokers = socket.socketpair()
         signed = memory_file(encode_policy(signed or rules))
-        self.broker = start("cordon-broker", signed, brokers, asked, memory_file(roots))
+        self.broker = start("cordon-broker", signed, brokers, asked, memory_file(roots), new_rules)
         self.inspector = start("cordon-inspector", link, reports, asker, memory_file(roots))
         self.ca = directory / "sandbox.pem"
         self.java_store = directory / "cacerts"
@@ -231,3 +232,4 @@ class Rig:
         self.link.close()
         assert (self.inspector.wait(PATIENCE_S), self.broker.wait(PATIENCE_S)) == (0, 0)
         self.reports.close()
+        self.new_rules.close()

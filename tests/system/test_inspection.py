@@ -121,6 +121,17 @@ def test_the_authority_is_trusted_beside_the_hosts_roots(world):
     assert done.out == f"hello files.test\nhello other.test\nstdin: OK\n{roots + 2}\n"
 
 
+@heavy
+def test_a_host_that_is_allowed_later_is_inspected_too(world):
+    box = world.box
+    sandbox = box.cordon("start", *box.engine_options(), *inspecting(world)).out.strip()
+    fetch = ["exec", sandbox, "--", "curl", "-sS", "https://other.test/"]
+    box.cordon(*fetch, status=6)
+    box.cordon("allow", sandbox, "other.test,inspect")
+    assert box.cordon(*fetch).out == "hello other.test\n"
+    assert [line["host"] for line in world.record("request", sandbox)] == ["other.test"]
+
+
 def test_bad_ca_files_are_refused(world):
     for text, words in [
         ("no", "no PEM certificate"),
