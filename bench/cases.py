@@ -73,8 +73,9 @@ def query(name: str, command: str, lines: int) -> Case:
     workload = whole(f"100,000 records: {name}", f"cordon {command} | wc -l", f"{lines}\n")
     return Case(workload, "cordon records", target=1)
 
+
 DOWNLOAD = Workload(
-    "download 2 GiB",
+    "download 1 GiB",
     ["/usr/bin/python3", "-Ic", relay.DOWNLOAD],
     f"{relay.SIZE}\n",
     rounds=5,

@@ -2,7 +2,7 @@
 
 SOURCE = "203.0.113.10"
 PORT = 9000
-SIZE = 2 << 30
+SIZE = 1 << 30
 
 # Prints the count of bytes, then the nanoseconds that they took.
 DOWNLOAD = f"""

@@ -38,7 +38,15 @@ class World:
         self.root = box.write("root.pem", (self.top / "root.pem").read_text())
         as_user = ["--map-current-user", "--keep-caps"] if os.getuid() else []
         self.servers = subprocess.Popen(
-            ["unshare", "--net", "--mount", *as_user, sys.executable, HERE / "servers.py", self.top],
+            [
+                "unshare",
+                "--net",
+                "--mount",
+                *as_user,
+                sys.executable,
+                HERE / "servers.py",
+                self.top,
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"},

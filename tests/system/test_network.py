@@ -16,11 +16,9 @@ def refusals(world, kind):
 def test_only_allowed_names_are_resolved_and_only_their_ports_reached(box):
     world = World(box)
     script = f"""
-    for host, port in [
-        ("files.test", 25), ("FILES.test.", 25), ("a.b.cdn.test", 25), ("only-in-hosts.example", 25),
-        ("six.test", 25), ("unroutable-six.test", 25), ("{OTHER}", 25), ("{PUBLIC6}", 25),
-    ]:
-        assert greeting(host, port) == "220 ready", host
+    for host in ["files.test", "FILES.test.", "a.b.cdn.test", "only-in-hosts.example", "six.test",
+                 "unroutable-six.test", "{OTHER}", "{PUBLIC6}"]:
+        assert greeting(host, 25) == "220 ready", host
     for host in ["unlisted.test", "cdn.test", "denied.cdn.test"]:
         assert greeting(host, 25) == "gaierror", host
     for host, port in [("files.test", 5432), ("{PUBLIC}", 25), ("2001:db8::11", 25)]:
@@ -39,7 +37,12 @@ def test_only_allowed_names_are_resolved_and_only_their_ports_reached(box):
     rules = {"allow": [f"{host}:25" for host in hosts], "deny": ["denied.cdn.test"]}
     with world:
         done = world.python(script, *world.policy(rules))
-        assert world.looked_up() == {"files.test", "a.b.cdn.test", "six.test", "unroutable-six.test"}
+        assert world.looked_up() == {
+            "files.test",
+            "a.b.cdn.test",
+            "six.test",
+            "unroutable-six.test",
+        }
         assert [note["port"] for note in world.seen("greeter")] == [25] * 8
         assert refusals(world, "lookup") == {
             ("unlisted.test", None, "unlisted"),

@@ -83,7 +83,8 @@ def test_pip(world):
     }
     world.box.write(world.www / "simple/sample/sample-1.0-py3-none-any.whl", zipped(files))
     script = """
-        /usr/bin/python3 -m pip install -q --cert root.pem -i https://files.test/simple -t ~/lib sample
+        export PIP_CERT=root.pem PIP_INDEX_URL=https://files.test/simple
+        /usr/bin/python3 -m pip install -q --target ~/lib sample
         PYTHONPATH=~/lib /usr/bin/python3 -c 'import sample'"""
     assert world.box.sh(script, *ALLOW).out == "imported\n"
 
@@ -94,7 +95,7 @@ def test_npm_and_nodes_fetch(world):
     script = """
         npm install --silent --package-lock-only; rm -rf ~/.npm; npm ci --silent
         node -p 'require("sample")'
-        env -i /usr/bin/node -e 'fetch("http://files.test/").then(r => r.text()).then(console.log)'"""
+        env -i node -e 'fetch("http://files.test/").then(r => r.text()).then(console.log)'"""
     assert world.box.sh(script, *ALLOW).out == "required\nhello files.test\n\n"
 
 
@@ -124,7 +125,7 @@ def test_go(world):
     world.box.write(versions / "v1.0.0.info", '{"Version": "v1.0.0"}')
     world.box.write(versions / "v1.0.0.mod", module)
     world.box.write(versions / "v1.0.0.zip", zipped({"files.test/sample@v1.0.0/go.mod": module}))
-    script = f"""
+    script = """
         export GOPROXY=https://files.test GOSUMDB=off SSL_CERT_FILE=$PWD/root.pem
         go mod download files.test/sample@v1.0.0
         cat ~/go/pkg/mod/files.test/sample@v1.0.0/go.mod"""
@@ -147,7 +148,8 @@ def test_java(world):
     world.box.write("Get.java", source)
     world.box.host(
         "javac Get.java\n"
-        "keytool -importcert -noprompt -file root.pem -keystore roots -storetype jks -storepass public"
+        "keytool -importcert -noprompt -file root.pem -keystore roots -storetype jks"
+        " -storepass public"
     )
     script = "java -Djavax.net.ssl.trustStore=roots Get https://files.test/ http://files.test/"
     assert world.box.sh(script, *ALLOW).out == "hello files.test\n" * 2
@@ -157,7 +159,9 @@ def test_java(world):
 def test_a_throwaway_postgresql_needs_no_network(world):
     if not list(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
         pytest.skip("PostgreSQL is not installed; its package would start a server on this host")
-    world.box.write("with-postgres", (REPOSITORY / "docs/examples/with-postgres").read_text(), 0o755)
+    world.box.write(
+        "with-postgres", (REPOSITORY / "docs/examples/with-postgres").read_text(), 0o755
+    )
     query = "create table t as select 42 as n; select n from t"
     done = world.box.run("--", "./with-postgres", "psql", "-qAtc", query)
     assert done.out == "42\n"

@@ -29,7 +29,8 @@ def test_a_flood_of_lookups_is_counted_and_hides_nothing(world):
     udp.connect(("127.0.0.53", 53))
     for batch in range(2000):
         for n in range(50):
-            udp.send(b"id\\1\\0\\0\\1" + bytes(6) + b"\\6%06d\\5flood\\4test\\0\\0\\1\\0\\1" % (batch * 50 + n))
+            name = b"\\6%06d\\5flood\\4test" % (batch * 50 + n)
+            udp.send(b"id\\1\\0\\0\\1" + bytes(6) + name + b"\\0\\0\\1\\0\\1")
         assert all(udp.recv(512)[3] & 15 == 3 for n in range(50))
     udp.send(b"id\\1\\0\\0\\1" + bytes(6) + b"\\7\\x1b[2J\\n{.\\4evil\\0\\0\\x10\\0\\1")
     udp.recv(512)
