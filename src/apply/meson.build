@@ -12,6 +12,7 @@ apply = declare_dependency(
     'intent.c',
     'patch.c',
     'review.c',
+    'root.c',
     'route.c',
     'summary.c',
     'tree.c',

@@ -1,4 +1,5 @@
 /* cordon apply: write what a sandbox staged into the workspace. */
+#include "apply/root.h"
 #include "base/say.h"
 #include "cli/commands.h"
 #include "cli/options.h"
@@ -49,7 +50,8 @@ int command_apply(char *const *args, struct err *err)
 	if (staged.ids.len == 0)
 		return 0;
 	application.lifted = (ignored ? HOLD_IGNORED : 0U) | (sensitive ? HOLD_SENSITIVE : 0U);
-	if (application_check(&application, staged.sets_dir, staged.ids.items[0], SET_OWN, err) < 0)
+	if (root_step_down(staged.sets_dir, staged.ids.items[0], err) < 0 ||
+	    application_check(&application, staged.sets_dir, staged.ids.items[0], SET_OWN, err) < 0)
 		return err_result(err);
 	if (application.conflicts == 0 && application_write(&application, err) < 0)
 		return err_result(err);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "apply/patch.h"
+#include "apply/root.h"
 #include "base/say.h"
 #include "cli/commands.h"
 #include "cli/options.h"
@@ -76,7 +77,8 @@ int command_diff(char *const *args, struct err *err)
 	if (list || staged.ids.len == 0)
 		return 0;
 	application.lifted |= ignored ? HOLD_IGNORED : 0;
-	if (application_check(&application, staged.sets_dir, staged.ids.items[0], SET_READ, err) <
+	if (root_step_down(staged.sets_dir, staged.ids.items[0], err) < 0 ||
+	    application_check(&application, staged.sets_dir, staged.ids.items[0], SET_READ, err) <
 		    0 ||
 	    (patch && print_patch(&application, err) < 0))
 		return err_result(err);

@@ -1,23 +1,38 @@
 /* cordon discard: throw away what a sandbox staged. */
+#include "apply/confined.h"
 #include "apply/intent.h"
+#include "apply/root.h"
 #include "apply/write.h"
 #include "base/say.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/staged.h"
 
+struct set_name {
+	const char *sets_dir, *id;
+};
+
+static int recover(const void *context, struct err *err)
+{
+	const struct set_name *name = context;
+	AUTO(set_close) struct change_set set = { 0 };
+
+	if (root_step_down(name->sets_dir, name->id, err) < 0)
+		return err_result(err);
+	if (set_open(name->sets_dir, name->id, SET_OWN, &set, err) < 0)
+		return 0;
+	say("an `apply` of %s was interrupted; the files that it had put in place stay", set.id);
+	return write_recover(&set, err);
+}
+
 /* A damaged set, or one whose workspace is gone, must be removable too. */
 static void tidy_workspace(const char *sets_dir, const char *id)
 {
 	AUTO(set_close) struct change_set header = { 0 };
-	AUTO(set_close) struct change_set set = { 0 };
 	struct err err;
 
-	if (set_open(sets_dir, id, SET_HEADER, &header, &err) < 0 || !intent_exists(&header) ||
-	    set_open(sets_dir, id, SET_OWN, &set, &err) < 0)
-		return;
-	say("an `apply` of %s was interrupted; the files that it had put in place stay", id);
-	if (write_recover(&set, &err) < 0)
+	if (set_open(sets_dir, id, SET_HEADER, &header, &err) == 0 && intent_exists(&header) &&
+	    apart_run(recover, &(struct set_name){ sets_dir, id }, &err) < 0)
 		say("%s", err.text);
 }
 

@@ -1,5 +1,6 @@
 """cordon apply and discard, on what real sandboxes staged."""
 
+import fcntl
 import os
 import signal
 import subprocess
@@ -166,3 +167,23 @@ def test_help_has_examples(make_box, command):
     box = make_box(warm=False)
     assert f"Examples:\n  cordon {command}" in box.cordon(command, "--help").out
     assert "did you mean --json" in box.cordon(command, "--jsn", status=125).err
+
+
+def test_root_reads_a_set_with_no_power_over_accounts_that_own_nothing_there(make_box):
+    box = make_box("root", "container")
+    theirs = box.write("theirs", "old")
+    box.sh("echo new >theirs; echo new >made")
+    os.chown(box.write("third/file"), 4323, 4323)
+    os.chown(theirs, 4321, 4322)
+    os.chown(box.workspace, 4321, 4321)
+    turn = os.open(box.workspace, os.O_RDONLY)
+    fcntl.flock(turn, fcntl.LOCK_EX)
+    apply = box.popen([box.program, "apply"])
+    assert b"waiting for another" in apply.stderr.readline()
+    with open(f"/proc/{apply.pid}/uid_map") as mapped:
+        assert {line.split()[1]: line.split()[2] for line in mapped} == dict.fromkeys(
+            ("0", "4321", "4323"), "1"
+        )
+    os.close(turn)
+    assert apply.wait() == 0
+    assert box.host("cat theirs; stat -c %u:%g theirs made").out == "new\n4321:4322\n4321:4321\n"
