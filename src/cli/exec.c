@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/path.h"
 #include "base/say.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/options.h"
@@ -112,9 +113,13 @@ int command_exec(char *const *args, struct err *err)
 
 	if (r == OPTIONS_HELPED)
 		return 0;
-	if (result_open(result, exec.result_path, err) < 0)
+	result_begin(result);
+	if (r >= 0)
+		r = describe(&exec, &failure);
+	if (result_open(result, exec.result_path, exec.handle.info.workspace,
+			text_equal(exec.handle.info.changes ?: "", "live"), err) < 0)
 		return err_result(err);
-	if (r < 0 || describe(&exec, &failure) < 0)
+	if (r < 0)
 		result_refuse(result, &failure);
 	else if (session_run(&exec.handle, &exec.command, SESSION_STANDARD_STREAMS,
 			     MIN(exec.command.timeout_ms ?: UINT64_MAX, exec.handle.info.left_ms),

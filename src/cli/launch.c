@@ -91,10 +91,14 @@ int launcher_main(struct launcher *launcher, const struct command_spec *spec, ch
 
 	if (r == OPTIONS_HELPED)
 		return 0;
-	if (result_open(result, launcher->result_path, err) < 0)
-		return err_result(err);
+	result_begin(result);
 	launcher->id = random_hex(ID_BYTES);
-	if (r < 0 || plan(launcher, &refusal) < 0)
+	if (r >= 0)
+		r = plan(launcher, &refusal);
+	if (result_open(result, launcher->result_path, launcher->plan.view.workspace,
+			launcher->plan.view.live, err) < 0)
+		return err_result(err);
+	if (r < 0)
 		result_refuse(result, &refusal);
 	else
 		attempt(launcher, spec->takes_command);

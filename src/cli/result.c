@@ -1,23 +1,72 @@
 #include "cli/result.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/path.h"
 #include "base/say.h"
 #include "base/text.h"
 #include "changes/set.h"
 #include "client/record_summary.h"
+#include "view/places.h"
+#include "view/workspace.h"
 
 #define RESULT_VERSION 1
 
-int result_open(struct result *result, const char *path, struct err *err)
+/* Whoever wrote the workspace chose where its links lead, and in a live one still does. */
+static int check_way(const char *path, const char *workspace, bool live, struct err *err)
+{
+	AUTO(strv_free) struct strv names = { 0 };
+	AUTO_FREE char *at = (path[0] == '/' ? NULL : getcwd(NULL, 0)) ?: xstrdup("/");
+	struct stat st;
+
+	strv_split(&names, path, "/");
+	for (size_t i = 0; i < names.len; i++) {
+		const char *name = names.items[i];
+		bool moves = text_equal(name, "..") || text_equal(name, ".");
+		AUTO_FREE char *next = path_join(at, name);
+		bool inside = !moves && path_within(at, workspace);
+
+		if (inside && !live && lstat(next, &st) == 0 && S_ISLNK(st.st_mode))
+			return err_set(
+				err, ELOOP,
+				"--result %s leads through a link in the workspace; name another file",
+				path);
+		free(at);
+		at = path_resolve(next);
+		if (live && (inside || (i + 1 == names.len && path_within(at, workspace))))
+			return err_set(
+				err, EPERM,
+				"--result %s lies in the live workspace, where the sandbox could rewrite it; name a file outside",
+				path);
+	}
+	return 0;
+}
+
+void result_begin(struct result *result)
 {
 	result->start_ms = clock_now_ms();
-	result->fd =
-		path ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666) : -1;
-	return path && result->fd < 0 ? err_sys(err, "cannot write --result %s", path) : 0;
+	result->fd = -1;
+}
+
+int result_open(struct result *result, const char *path, const char *workspace, bool live,
+		struct err *err)
+{
+	AUTO(workspace_free) struct workspace here = { 0 };
+	struct err none;
+
+	if (!path)
+		return 0;
+	if (!workspace && workspace_find(NULL, &here, NULL, &none) == 0)
+		workspace = here.path;
+	if (workspace && check_way(path, workspace, live, err) < 0)
+		return err_result(err);
+	result->fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
+	return result->fd < 0 ? err_sys(err, "cannot write --result %s", path) : 0;
 }
 
 void result_free(struct result *result)

@@ -7,7 +7,7 @@
 #include "client/handle.h"
 
 struct result {
-	uint64_t start_ms; /* 0 until it is opened */
+	uint64_t start_ms; /* 0 until it has begun */
 	int fd;            /* of --result, or -1 */
 	const char *tier;  /* NULL if it was refused before that was known */
 	struct sandbox_info info;
@@ -18,8 +18,13 @@ struct result {
 	struct refusals refusals;
 };
 
-/* `path` may be NULL. It is emptied at once, so that an earlier result cannot pass for this one. */
-MUST_USE int result_open(struct result *result, const char *path, struct err *err);
+void result_begin(struct result *result);
+/*
+ * `path` may be NULL, and so may `workspace` where a refusal came before it was known. The file is
+ * emptied at once, so that an earlier result cannot pass for this one.
+ */
+MUST_USE int result_open(struct result *result, const char *path, const char *workspace, bool live,
+			 struct err *err);
 void result_free(struct result *result);
 
 void result_refuse(struct result *result, const struct err *err);

@@ -14,8 +14,8 @@ static int stop(const char *typed, bool json, bool quiet, struct err *err)
 	AUTO(result_free) struct result result = { 0 };
 	AUTO_FREE char *id = NULL;
 
-	if (result_open(&result, NULL, err) < 0 || handles_resolve_id(typed, &id, err) < 0 ||
-	    handle_connect(id, &handle, err) < 0)
+	result_begin(&result);
+	if (handles_resolve_id(typed, &id, err) < 0 || handle_connect(id, &handle, err) < 0)
 		return err_result(err);
 	handle_stop(&handle, &result.outcome);
 	result_take_news(&result, &handle);

@@ -128,16 +128,25 @@ static void send_off(struct sandbox *sandbox, struct exec *exec, uint64_t now_ms
 
 static void keep_time(struct sandbox *sandbox, struct exec *exec, uint64_t now_ms)
 {
-	if (due(&exec->timeout_ms, now_ms) &&
-	    (exec->live || exec->streams[STDOUT_FILENO].receiving ||
-	     exec->streams[STDERR_FILENO].receiving)) {
-		struct outcome outcome = { 0 };
+	bool runs = exec->live || exec->streams[STDOUT_FILENO].receiving ||
+		    exec->streams[STDERR_FILENO].receiving;
+	struct outcome outcome = { 0 };
 
+	if (due(&exec->timeout_ms, now_ms)) {
 		outcome_set(&outcome, REASON_TIMEOUT, EXIT_DEADLINE,
 			    "the command reached its --timeout of %s",
 			    format_duration(exec->command.timeout_ms).text);
-		exec_end(sandbox, exec, &outcome, SIGTERM);
+		if (runs)
+			exec_end(sandbox, exec, &outcome, SIGTERM);
+		else /* its changes have a grace, or a guest could keep the client waiting for them
+		      */
+			exec->give_up_ms = now_ms + GIVE_UP_AFTER_MS;
 	}
+	if (!exec->ending && exec->give_up_ms <= now_ms)
+		outcome_set(
+			&exec->outcome, REASON_TIMEOUT, EXIT_DEADLINE,
+			"the command ended with status %u, but its changes did not arrive within its --timeout",
+			exec->outcome.exit_code);
 	if (due(&exec->kill_ms, now_ms))
 		guest_send_signal(sandbox, exec, HOST_END, SIGKILL);
 	if (due(&exec->drain_ms, now_ms))

@@ -208,3 +208,13 @@ def test_a_start_whose_id_nobody_can_read_leaves_no_sandbox(user_box):
     with open("/dev/full", "w") as full:
         user_box.cordon("start", *user_box.engine_options(), stdout=full, status=125)
     assert user_box.sockets() == []
+
+
+def test_a_timeout_holds_when_the_changes_never_arrive(make_box):
+    task = make_box("user", "container").task()
+    task.sh("true", "--timeout", "5m")
+    names = descendants(keeper_of(task))
+    (stage,) = (pid for pid, name in names.items() if name == "cordon-stage")
+    os.kill(stage, signal.SIGSTOP)
+    task.sh("true", "--timeout", "2s", status=124)
+    os.kill(stage, signal.SIGCONT)
