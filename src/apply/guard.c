@@ -7,6 +7,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/sensitive.h"
+#include "view/git.h"
 
 #define LEAVING_LINK "link that leaves the workspace"
 #define REDIRECTING_LINK "link that redirects another"
@@ -71,7 +72,7 @@ static void mark_setting(struct guard *guard, const char *top, const struct sett
 {
 	bool includes = text_after(setting->key, "include");
 	AUTO_FREE char *beside = path_parent(setting->origin);
-	AUTO_FREE char *path = setting_path(setting->value, includes ? beside : top);
+	AUTO_FREE char *path = git_setting_path(setting->value, includes ? beside : top);
 
 	if (text_equal(setting->key, "core.hookspath"))
 		mark_hooks(guard, path);

@@ -37,15 +37,9 @@ void intent_remove(const struct change_set *set)
 	unlink(path);
 }
 
-int intent_load(const struct change_set *set, struct intent *intent, struct err *err)
+bool intent_parse(struct span bytes, struct intent *intent)
 {
-	AUTO_FREE char *path = path_join(set->dir, INTENT_FILE);
-	AUTO(buf_free) struct buf bytes = { 0 };
-
-	if (file_read(AT_FDCWD, path, INTENT_SIZE_MAX, &bytes, err) < 0)
-		return err_result(err);
-
-	struct reader reader = reader_of(buf_span(&bytes));
+	struct reader reader = reader_of(bytes);
 	uint32_t version = read_le32(&reader);
 
 	intent->prefix = read_string(&reader);
@@ -54,9 +48,22 @@ int intent_load(const struct change_set *set, struct intent *intent, struct err 
 
 		dir->path = read_string(&reader);
 		dir->locked_mode = read_le32(&reader);
+		reader.failed |=
+			(*dir->path && !path_is_plain(dir->path)) || dir->locked_mode > ALLPERMS;
 	}
 	/* Whatever starts with the prefix is removed, so a short one must never be believed. */
-	if (version != INTENT_VERSION || reader.failed || !text_after(intent->prefix, DRAFT_PREFIX))
+	return version == INTENT_VERSION && !reader.failed &&
+	       text_after(intent->prefix, DRAFT_PREFIX);
+}
+
+int intent_load(const struct change_set *set, struct intent *intent, struct err *err)
+{
+	AUTO_FREE char *path = path_join(set->dir, INTENT_FILE);
+	AUTO(buf_free) struct buf bytes = { 0 };
+
+	if (file_read(AT_FDCWD, path, INTENT_SIZE_MAX, &bytes, err) < 0)
+		return err_result(err);
+	if (!intent_parse(buf_span(&bytes), intent))
 		return err_set(err, EBADMSG,
 			       "%s is damaged; remove it, and any " DRAFT_PREFIX
 			       "* in the workspace",

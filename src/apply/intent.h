@@ -24,6 +24,8 @@ struct intent {
 void intent_free(struct intent *intent);
 
 bool intent_exists(const struct change_set *set);
+/* These two fill a zeroed `intent`, which needs freeing even if it is not sound. */
+MUST_USE bool intent_parse(struct span bytes, struct intent *intent);
 MUST_USE int intent_load(const struct change_set *set, struct intent *intent, struct err *err);
 MUST_USE int intent_save(const struct change_set *set, const struct intent *intent,
 			 struct err *err);

@@ -97,18 +97,6 @@ int tree_read(const struct tree *tree, const char *path, size_t limit, struct bu
 	return fd < 0 ? -1 : read_to_end(fd, limit, out);
 }
 
-char *setting_path(const char *value, const char *dir)
-{
-	AUTO_FREE char *home = NULL;
-	struct err ignored;
-
-	if (text_after(value, "~/"))
-		return home_dir(&home, &ignored) < 0 ? NULL : path_join(home, value + 2);
-	if (!*value)
-		return NULL;
-	return value[0] == '/' ? xstrdup(value) : path_join(dir, value);
-}
-
 /* Each is "file:ORIGIN\0KEY\nVALUE\0". */
 static void parse_settings(struct repository *repository, struct span rest)
 {
@@ -121,7 +109,7 @@ static void parse_settings(struct repository *repository, struct span rest)
 		strsep(&value, "\n");
 		if (file && *file && value)
 			*ARRAY_PUSH(repository->settings, repository->setting_count) =
-				(struct setting){ setting_path(file, repository->at.path),
+				(struct setting){ git_setting_path(file, repository->at.path),
 						  xstrdup(pair), xstrdup(value) };
 	}
 }
@@ -154,23 +142,20 @@ static void add_file(struct globs *globs, const char *path)
 		globs_add_file(globs, buf_span(&text));
 }
 
-static char *global_excludes(const struct repository *repository)
+static const char *last_setting(const struct repository *repository, const char *key)
 {
-	const char *config_home = getenv("XDG_CONFIG_HOME");
-
 	for (size_t i = repository->setting_count; i-- > 0;)
-		if (text_equal(repository->settings[i].key, "core.excludesfile"))
-			return setting_path(repository->settings[i].value, repository->at.path);
-	if (config_home && config_home[0] == '/')
-		return path_join(config_home, "git/ignore");
-	return setting_path("~/.config/git/ignore", "");
+		if (text_equal(repository->settings[i].key, key))
+			return repository->settings[i].value;
+	return NULL;
 }
 
 static int read_rules(struct repository *repository, struct err *err)
 {
 	struct git git = { &repository->at, .deadline_ms = clock_now_ms() + GIT_TIME_LIMIT_MS };
 	AUTO(git_call_free) struct git_call call = { 0 };
-	AUTO_FREE char *global = global_excludes(repository);
+	AUTO_FREE char *global =
+		git_ignore_file(last_setting(repository, "core.excludesfile"), repository->at.path);
 	AUTO_FREE char *local = path_join(repository->at.common_dir, "info/exclude");
 
 	if (git_run(&git, &call, err, "ls-files", "-z") < 0)

@@ -59,6 +59,3 @@ mode_t tree_type(const struct tree *tree, const char *path);
 MUST_USE char *tree_read_link(const struct tree *tree, const char *path);
 /* Appends the host's regular file or link text. Fails with -1 and errno. */
 MUST_USE int tree_read(const struct tree *tree, const char *path, size_t limit, struct buf *out);
-
-/* The absolute path that a setting's value names, if relative ones start from `dir`; or NULL. */
-MUST_USE char *setting_path(const char *value, const char *dir);

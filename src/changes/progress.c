@@ -15,6 +15,25 @@ void progress_free(struct progress *progress)
 	*progress = (struct progress){ 0 };
 }
 
+static bool read_marks(struct reader *reader, uint8_t *marks, size_t count)
+{
+	uint8_t all = 0;
+
+	read_into(reader, marks, count);
+	for (size_t i = 0; i < count; i++)
+		all |= marks[i];
+	return all <= (PROGRESS_APPLIED | PROGRESS_HELD);
+}
+
+bool progress_parse(struct span bytes, const struct change_set *set, struct progress *progress)
+{
+	struct reader reader = reader_of(bytes);
+
+	return read_le32(&reader) == PROGRESS_VERSION &&
+	       read_marks(&reader, progress->changes, set->change_count) &&
+	       read_marks(&reader, progress->bundles, set->bundle_count) && reader_done(&reader);
+}
+
 int progress_load(const struct change_set *set, struct progress *progress, struct err *err)
 {
 	AUTO_FREE char *path = path_join(set->dir, PROGRESS_FILE);
@@ -29,13 +48,7 @@ int progress_load(const struct change_set *set, struct progress *progress, struc
 		progress->bundles[i] = set->bundles[i].held;
 	if (r < 0)
 		return r == -ENOENT ? 0 : r;
-
-	struct reader reader = reader_of(buf_span(&bytes));
-	uint32_t version = read_le32(&reader);
-
-	read_into(&reader, progress->changes, set->change_count);
-	read_into(&reader, progress->bundles, set->bundle_count);
-	if (version != PROGRESS_VERSION || !reader_done(&reader))
+	if (!progress_parse(buf_span(&bytes), set, progress))
 		return err_set(err, EBADMSG, "%s is damaged, or from another version of Cordon",
 			       path);
 	return 0;

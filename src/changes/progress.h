@@ -27,6 +27,9 @@ void progress_free(struct progress *progress);
  */
 MUST_USE int progress_load(const struct change_set *set, struct progress *progress,
 			   struct err *err);
+/* Into a `progress` that has room for the set's marks. False if the file is not sound. */
+MUST_USE bool progress_parse(struct span bytes, const struct change_set *set,
+			     struct progress *progress);
 /* Needs SET_OWN. */
 MUST_USE int progress_save(const struct change_set *set, const struct progress *progress,
 			   struct err *err);
