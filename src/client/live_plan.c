@@ -5,7 +5,7 @@
 #include "base/path.h"
 #include "base/text.h"
 #include "policy/sensitive.h"
-#include "view/live.h"
+#include "view/stock.h"
 
 /* To `apply` all of a git directory is sensitive. Here commits go straight into it. */
 static void unmark(struct guard *guard, const char *git_dir)

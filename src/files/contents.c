@@ -31,6 +31,8 @@ int node_open_file(struct server *server, struct node *node, int flags)
 
 	if (!S_ISREG(node->mode))
 		return -EINVAL;
+	if (node_is_hidden(server, node))
+		return -EACCES;
 
 	/* O_NONBLOCK: a FIFO that has taken its place must not stall us. */
 	AUTO_CLOSE int fd = node_open(server, node, flags | O_NONBLOCK);

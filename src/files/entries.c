@@ -72,6 +72,13 @@ bool entry_is_shown(const struct server *server, const char *dir_path, const cha
 	return judge(server, path, is_dir) != SECRECY_HIDDEN;
 }
 
+bool node_is_hidden(const struct server *server, const struct node *node)
+{
+	AUTO_FREE char *path = server->view->live ? node_path(node) : NULL;
+
+	return path && judge(server, path, S_ISDIR(node->mode)) == SECRECY_HIDDEN;
+}
+
 static void set_owner(const struct view *view, const struct node *node, const struct stat *st,
 		      struct fuse_attr *attr)
 {

@@ -3,6 +3,7 @@ file_server = declare_dependency(
     'files',
     'contents.c',
     'entries.c',
+    'inodes.c',
     'naming.c',
     'nodes.c',
     'refresh.c',

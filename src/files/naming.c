@@ -8,6 +8,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "files/server.h"
+#include "view/walk.h"
 
 #define NAME_COST 4096 /* against the limit on growth */
 
@@ -150,6 +151,8 @@ int op_link(struct server *server, struct node *node, const struct request *requ
 
 	if (r == 0)
 		r = place_open_new(server, node, request->name, from.st.st_mode, from.link, &to);
+	if (r == 0)
+		inodes_note_link(&server->nodes.inodes, &from.st);
 	return r
 		       ?: reply_with_entry(server, &to,
 					   linkat(from.dir_fd, from.name, to.dir_fd, to.name, 0));
@@ -169,11 +172,8 @@ static void note_removal(struct server *server, const struct place *place, int *
 
 	nodes_detach(&server->nodes, node, fd_take(held_fd));
 	(void)!server_grow(server, -NAME_COST);
-	/* A file that is held takes its room until it is let go. */
-	if (node && node->held_fd >= 0)
-		return;
 	if (S_ISREG(place->st.st_mode) && place->st.st_nlink == 1)
-		(void)!server_grow(server, -place->st.st_size);
+		(void)!server_grow(server, -inodes_bury(&server->nodes.inodes, &place->st));
 }
 
 int op_remove(struct server *server, struct node *node, const struct request *request)
@@ -253,6 +253,7 @@ int op_rename(struct server *server, struct node *node, const struct request *re
 		return -errno;
 	if (to.st.st_mode && to.st.st_ino != from.st.st_ino)
 		note_removal(server, &to, &held_fd);
+	server_close_file(server);
 	nodes_move(&server->nodes, moved, new_dir, to.name);
 	return 0;
 }

@@ -65,6 +65,7 @@ static void keep(void *node)
 
 void nodes_free(struct nodes *nodes)
 {
+	inodes_free(&nodes->inodes);
 	tdestroy(nodes->by_name, keep);
 	tdestroy(nodes->by_id, node_free);
 	*nodes = (struct nodes){ 0 };
@@ -106,8 +107,13 @@ void nodes_forget(struct nodes *nodes, uint64_t id, uint64_t lookups)
 		struct node *parent = node->parent;
 		struct stat st;
 
-		if (node->held_fd >= 0 && fstat(node->held_fd, &st) == 0 && st.st_nlink == 0)
-			nodes->grown -= MIN(nodes->grown, st.st_size);
+		if (node->held_fd >= 0 && fstat(node->held_fd, &st) == 0) {
+			inodes_release(&nodes->inodes, &st);
+
+			int64_t freed = st.st_nlink ? 0 : inodes_bury(&nodes->inodes, &st);
+
+			nodes->grown -= MIN(nodes->grown, freed);
+		}
 		nodes_detach(nodes, node, -1);
 		tdelete(node, &nodes->by_id, compare_ids);
 		node_free(node);
@@ -119,6 +125,8 @@ void nodes_forget(struct nodes *nodes, uint64_t id, uint64_t lookups)
 
 void nodes_detach(struct nodes *nodes, struct node *node, int held_fd)
 {
+	struct stat st;
+
 	if (!node || node->detached) {
 		fd_close(&held_fd);
 		return;
@@ -126,6 +134,8 @@ void nodes_detach(struct nodes *nodes, struct node *node, int held_fd)
 	tdelete(node, &nodes->by_name, compare_names);
 	node->detached = true;
 	node->held_fd = MAX(held_fd, -1);
+	if (held_fd >= 0 && fstat(held_fd, &st) == 0)
+		inodes_hold(&nodes->inodes, &st);
 }
 
 void nodes_move(struct nodes *nodes, struct node *node, struct node *parent, const char *name)

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/buf.h"
+#include "files/inodes.h"
 #include "view/view.h"
 
 #define NODES_MAX (8U << 20)
@@ -32,6 +33,7 @@ struct nodes {
 	size_t count;
 	uint64_t last_id;
 	int64_t grown; /* what the guest has added to a live workspace, held files included */
+	struct inodes inodes;
 };
 
 /* With the root alone. */

@@ -38,6 +38,8 @@ MUST_USE int node_open(const struct server *server, const struct node *node, int
 /* False for what only some accounts of the host may read, in a public tree. */
 bool node_is_readable(const struct node *node, mode_t mode);
 bool node_is_live(const struct server *server, const struct node *node);
+/* A node that was shown may have been moved, with its directory, to a path that is not. */
+bool node_is_hidden(const struct server *server, const struct node *node);
 uint64_t stamp_of(const struct stat *st);
 uint64_t inode_number(const struct server *server, dev_t device, ino_t inode);
 /* For the entry `name` of the directory at `dir_path`. */

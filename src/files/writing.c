@@ -23,7 +23,16 @@ static int check_writable(const struct server *server, const struct node *node)
 		return -EROFS;
 	if (!path)
 		return node->held_fd >= 0 ? 0 : -ESTALE;
-	return node->scrubbed || live_why_guarded(&server->rules, path, node->mode) ? -EPERM : 0;
+	return node->scrubbed || node_is_hidden(server, node) ||
+			       live_why_guarded(&server->rules, path, node->mode)
+		       ? -EPERM
+		       : 0;
+}
+
+/* Such a file can be removed or replaced, but not changed in place. */
+static bool is_shared(const struct server *server, const struct node *node, const struct stat *st)
+{
+	return inodes_is_shared(&server->nodes.inodes, st, node->held_fd < 0 ? 1U : 0U);
 }
 
 /* Yields a descriptor that is the server's, on a file that has been allowed to reach `end`. */
@@ -36,6 +45,8 @@ static int open_for_writing(struct server *server, struct node *node, uint64_t e
 		return fd < 0 ? fd : -errno;
 	if (end > INT64_MAX / 2)
 		return -EFBIG;
+	if (is_shared(server, node, &st))
+		return -EPERM;
 
 	int64_t growth = (int64_t)end - st.st_size;
 
@@ -87,7 +98,13 @@ static int set_mode_and_times(struct server *server, struct node *node,
 	/* On the host, a setuid file would run as the user. */
 	mode_t mode = in->mode & (S_ISDIR(node->mode) ? 03777 : 0777);
 	bool sets_mode = in->valid & FATTR_MODE;
+	AUTO_CLOSE int fd = node_open(server, node, O_PATH);
+	struct stat st;
 
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return fd < 0 ? fd : -errno;
+	if (sets_mode && mode != (st.st_mode & ALLPERMS) && is_shared(server, node, &st))
+		return -EPERM;
 	if (node->held_fd >= 0)
 		return (sets_mode && fchmod(node->held_fd, mode) < 0) ||
 				       futimens(node->held_fd, times) < 0
@@ -95,10 +112,9 @@ static int set_mode_and_times(struct server *server, struct node *node,
 			       : 0;
 
 	AUTO_CLOSE int dir_fd = node_open(server, node->parent, O_PATH | O_DIRECTORY);
-	struct stat st;
 
-	if (dir_fd < 0 || fstatat(dir_fd, node->name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-		return dir_fd < 0 ? dir_fd : -errno;
+	if (dir_fd < 0)
+		return dir_fd;
 	if (((st.st_mode ^ node->mode) & S_IFMT) || (sets_mode && S_ISLNK(st.st_mode)))
 		return -ESTALE;
 	if ((sets_mode && fchmodat(dir_fd, node->name, mode, 0) < 0) ||

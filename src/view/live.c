@@ -1,8 +1,6 @@
 #include "view/live.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <linux/openat2.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -110,11 +108,13 @@ static const char *why_by_name(const struct live_rules *rules, const char *folde
 	if (S_ISLNK(mode) || git_obeys(in_git_dir) || (!*in_git_dir && !S_ISDIR(mode)))
 		return SENSITIVE_GIT;
 
-	AUTO_FREE char *above = xstrndup(folded, (size_t)(strstr(folded, ".git") - folded));
+	AUTO_FREE char *git_dir = xstrndup(folded, (size_t)(in_git_dir - folded) - !!*in_git_dir);
+	AUTO_FREE char *above = path_parent(git_dir);
 
 	return kind_outside_packages(above);
 }
 
+/* One that cannot be looked for may be there. */
 static bool has_part(const struct live_rules *rules, const char *path, const char *part)
 {
 	AUTO_FREE char *dir = path_parent(path);
@@ -123,7 +123,8 @@ static bool has_part(const struct live_rules *rules, const char *path, const cha
 	struct stat st;
 
 	return strcasecmp(name, part) == 0 ||
-	       fstatat(rules->root_fd, sibling + 1, &st, AT_SYMLINK_NOFOLLOW) == 0;
+	       fstatat(rules->root_fd, sibling + 1, &st, AT_SYMLINK_NOFOLLOW) == 0 ||
+	       (errno != ENOENT && errno != ENOTDIR);
 }
 
 /* git obeys a bare repository as soon as a shell's prompt runs it in there. */
@@ -208,113 +209,4 @@ bool live_is_in_git_dir(const struct live_rules *rules, const char *path)
 	AUTO_FREE char *folded = fold(rules->view, path);
 
 	return after_component(folded, ".git") != NULL;
-}
-
-struct walk {
-	live_visit *visit;
-	void *context;
-	struct strv pending; /* directories */
-};
-
-static int visit_entry(struct walk *walk, int dir_fd, const char *dir, const struct dirent64 *found,
-		       struct err *err)
-{
-	AUTO_FREE char *path = path_join(dir, found->d_name);
-	struct live_entry entry = { dir_fd, found->d_name, path, DTTOIF(found->d_type) };
-	char link[PATH_MAX];
-	struct stat st;
-
-	if (found->d_type == DT_UNKNOWN &&
-	    fstatat(dir_fd, entry.name, &st, AT_SYMLINK_NOFOLLOW) == 0)
-		entry.mode = st.st_mode & S_IFMT;
-	if (S_ISLNK(entry.mode)) {
-		ssize_t len = readlinkat(dir_fd, entry.name, link, sizeof(link) - 1);
-
-		link[MAX(len, 0)] = '\0';
-		entry.link = link;
-	}
-
-	int r = walk->visit(&entry, walk->context, err);
-
-	if (r > 0 && S_ISDIR(entry.mode))
-		strv_take(&walk->pending, TAKE(path));
-	return r;
-}
-
-static int visit_dir(struct walk *walk, int root_fd, const char *dir, struct err *err)
-{
-	AUTO_CLOSE int fd = open_beneath(root_fd, dir + 1, O_RDONLY | O_DIRECTORY, 0);
-	_Alignas(struct dirent64) char batch[32 * KIB];
-
-	if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
-		return 0;
-	if (fd < 0)
-		return walk->visit(&(struct live_entry){ root_fd, dir + 1, dir }, walk->context,
-				   err);
-	for (ssize_t got; (got = getdents64(fd, batch, sizeof(batch))) > 0;)
-		for (const char *at = batch; at < batch + got;) {
-			const struct dirent64 *found = (const void *)at;
-
-			if (path_is_plain(found->d_name) &&
-			    visit_entry(walk, fd, dir, found, err) < 0)
-				return err_result(err);
-			at += found->d_reclen;
-		}
-	return 0;
-}
-
-int live_walk(int root_fd, const char *path, live_visit *visit, void *context, struct err *err)
-{
-	struct walk walk = { visit, context };
-	int r = 0;
-
-	strv_add(&walk.pending, path);
-	for (size_t i = 0; r >= 0 && i < walk.pending.len; i++)
-		r = visit_dir(&walk, root_fd, walk.pending.items[i], err);
-	strv_free(&walk.pending);
-	return MIN(r, 0);
-}
-
-int live_walk_all(const struct live_rules *rules, live_visit *visit, void *context, struct err *err)
-{
-	const struct view *view = rules->view;
-
-	for (size_t i = 0; i < view->tree_count; i++)
-		if (view->trees[i].kind >= TREE_GIT_DIR &&
-		    live_walk(rules->root_fd, view->trees[i].path, visit, context, err) < 0)
-			return err_result(err);
-	return 0;
-}
-
-struct stock {
-	struct live_rules rules;
-	struct view *view;
-};
-
-static int note(const struct live_entry *entry, void *context, struct err *err)
-{
-	struct stock *stock = context;
-
-	if (!live_is_writable(stock->view, entry->path) || !entry->mode)
-		return 0;
-	if (!live_why_forbidden(&stock->rules, entry->path, entry->mode, entry->link))
-		return 1;
-	if (entry->link)
-		strv_add_all(&stock->view->known_links, entry->path, entry->link);
-	else
-		strv_add(&stock->view->guarded, entry->path);
-	return 0;
-}
-
-int live_take_stock(struct view *view, struct err *err)
-{
-	AUTO_CLOSE int root_fd = open("/", O_PATH | O_CLOEXEC);
-	struct stock stock = { .view = view };
-
-	live_rules_init(&stock.rules, view, root_fd);
-
-	int r = live_walk_all(&stock.rules, note, &stock, err);
-
-	live_rules_free(&stock.rules);
-	return r;
 }

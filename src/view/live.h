@@ -31,24 +31,3 @@ const char *live_why_forbidden(const struct live_rules *rules, const char *path,
 /* True if something new at `path` would turn its directory into a bare repository. */
 bool live_completes_repository(const struct live_rules *rules, const char *path);
 bool live_is_in_git_dir(const struct live_rules *rules, const char *path);
-
-struct live_entry {
-	int dir_fd;
-	const char *name;
-	const char *path; /* absolute */
-	mode_t mode;      /* the type alone; 0 for a directory that could not be opened */
-	const char *link; /* NULL but for a symlink */
-};
-
-/* Yields 1 to go into a directory, 0 to go on, or a negative errno. */
-typedef int live_visit(const struct live_entry *entry, void *context, struct err *err);
-
-/* Visits all beneath the directory `path`, following no link. */
-MUST_USE int live_walk(int root_fd, const char *path, live_visit *visit, void *context,
-		       struct err *err);
-/* The same for the workspace and its repository. */
-MUST_USE int live_walk_all(const struct live_rules *rules, live_visit *visit, void *context,
-			   struct err *err);
-
-/* Fills view->guarded and view->known_links with what the rules cover now. */
-MUST_USE int live_take_stock(struct view *view, struct err *err);

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "view/git.h"
 #include "view/gitconfig.h"
-#include "view/secrets.h"
+#include "view/tracked.h"
 
 #define GUEST_IGNORE_FILE "/etc/gitignore"
 #define IGNORE_FILE_MAX MIB
@@ -80,27 +80,6 @@ static int add_settings(const struct workspace *workspace, const struct view *vi
 	return 0;
 }
 
-/* If git cannot say what is tracked, all that looks like a secret stays hidden. */
-static int spare_tracked(const struct workspace *workspace, struct view *view, struct err *err)
-{
-	AUTO(jail_free) struct jail jail = { 0 };
-	AUTO(capture_free) struct capture capture = { 0 };
-
-	if (git_jail(workspace, false, &jail, err) < 0)
-		return err_result(err);
-	strv_add_all(&jail.launch.argv, "ls-files", "-z", "--recurse-submodules", "--");
-	for (const char *const *name = secret_names; *name; name++)
-		strv_addf(&jail.launch.argv, ":(glob,icase)**/%s", *name);
-	if (jail_run(&jail, &capture, err) < 0)
-		return err_result(err);
-
-	const char *at = buf_text(&capture.out), *end = at + capture.out.len;
-
-	for (; at < end; at += strlen(at) + 1)
-		strv_take(&view->spared, path_join(workspace->path, at));
-	return 0;
-}
-
 static void add_directories(const struct workspace *workspace, struct view *view,
 			    struct strv *notices)
 {
@@ -123,7 +102,8 @@ int repository_plan(const struct workspace *workspace, struct view *view, struct
 		add_directories(workspace, view, notices);
 	if (!git)
 		return 0;
-	if (workspace->git_dir && view->hide_secrets && spare_tracked(workspace, view, err) < 0)
+	if (workspace->git_dir && view->hide_secrets &&
+	    tracked_spare(workspace, view, notices, err) < 0)
 		return err_result(err);
 	return add_settings(workspace, view, setup, err);
 }

@@ -14,8 +14,8 @@
 #include "base/text.h"
 #include "changes/control.h"
 #include "changes/warden.h"
-#include "view/live.h"
 #include "view/serve.h"
+#include "view/walk.h"
 
 #define NAME_PART_MAX 200
 
@@ -51,12 +51,16 @@ static bool make_usable(int dir_fd, mode_t rights)
 /* A link becomes a file that holds its text. Nothing is lost, and no tool knows the new name. */
 static int set_aside(const struct live_entry *entry, struct err *err)
 {
-	AUTO_FREE char *tag = random_hex(3);
+	AUTO_FREE char *tag = random_hex(6);
 	AUTO_FREE char *name = xasprintf("quarantined-%s-%.*s~", tag, NAME_PART_MAX, entry->name);
 
 	make_usable(entry->dir_fd, S_IRWXU);
-	if (entry->link)
-		(void)!file_write(entry->dir_fd, name, span_of_text(entry->link), 0644, err);
+	if (entry->link) {
+		AUTO_CLOSE int fd =
+			open_beneath(entry->dir_fd, name, O_WRONLY | O_CREAT | O_EXCL, 0644);
+
+		(void)!write_all(fd, entry->link, strlen(entry->link));
+	}
 	if ((entry->link ? unlinkat(entry->dir_fd, entry->name, 0)
 			 : renameat(entry->dir_fd, entry->name, entry->dir_fd, name)) < 0 &&
 	    errno != ENOENT)
@@ -114,7 +118,7 @@ static int go_round(struct warden *warden, struct err *err)
 		warden->found = false;
 		if (live_walk_all(&warden->rules, inspect, warden, err) < 0)
 			return err_result(err);
-	} while (warden->found && !warden->failure.code);
+	} while (warden->found);
 	*err = warden->failure;
 	return -err->code;
 }

@@ -64,21 +64,24 @@ static int send_header(int fd, enum item_type type, const struct stat *st, const
 	return write_all(fd, out.data, out.len) < 0 ? err_sys(err, "cannot send the copy") : 0;
 }
 
-static int send_item(const char *path, int depth, int fd, struct err *err)
+/* By descriptors: in a live workspace, a guest may swap a directory for a link meanwhile. */
+static int send_item(int dir_fd, const char *path, int depth, int fd, struct err *err)
 {
 	AUTO(strv_free) struct strv names = { 0 };
 	const char *name = depth ? path_name(path) : "";
+	const char *place = depth ? name : path;
 	struct span nothing = { 0 };
 	char text[PATH_MAX] = "";
 	struct stat st;
 
-	if (lstat(path, &st) < 0 ||
-	    (S_ISLNK(st.st_mode) && readlink(path, text, sizeof(text) - 1) < 0))
+	if (fstatat(dir_fd, place, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
+	    (S_ISLNK(st.st_mode) && readlinkat(dir_fd, place, text, sizeof(text) - 1) < 0))
 		return err_sys(err, "cannot read %s", path);
 	if (S_ISLNK(st.st_mode))
 		return send_header(fd, ITEM_LINK, &st, name, span_of_text(text), err);
 	if (S_ISREG(st.st_mode)) {
-		AUTO_CLOSE int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+		AUTO_CLOSE int file =
+			openat(dir_fd, place, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 
 		if (file < 0)
 			return err_sys(err, "cannot read %s", path);
@@ -90,13 +93,19 @@ static int send_item(const char *path, int depth, int fd, struct err *err)
 		return depth ? 0
 			     : err_set(err, EINVAL, "%s is not a file, a directory or a link",
 				       path);
-	if (dir_list(AT_FDCWD, path, &names, err) < 0 ||
+
+	AUTO_CLOSE int own_fd =
+		openat(dir_fd, place, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+	if (own_fd < 0)
+		return err_sys(err, "cannot list %s", path);
+	if (dir_list(own_fd, ".", &names, err) < 0 ||
 	    send_header(fd, ITEM_DIR, &st, name, nothing, err) < 0)
 		return err_result(err);
 	for (size_t i = 0; i < names.len; i++) {
 		AUTO_FREE char *child = path_join(path, names.items[i]);
 
-		if (send_item(child, depth + 1, fd, err) < 0)
+		if (send_item(own_fd, child, depth + 1, fd, err) < 0)
 			return err_result(err);
 	}
 	return send_header(fd, ITEM_END, &st, "", nothing, err);
@@ -104,7 +113,7 @@ static int send_item(const char *path, int depth, int fd, struct err *err)
 
 int copy_send(const char *source, int fd, struct err *err)
 {
-	return send_item(source, 0, fd, err);
+	return send_item(AT_FDCWD, source, 0, fd, err);
 }
 
 struct receiver {

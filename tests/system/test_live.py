@@ -109,6 +109,14 @@ def test_new_sensitive_paths_are_refused_or_quarantined_and_named(user_box):
         assert "sensitive paths" in box.cordon("incidents", "--json").out
 
 
+@pytest.mark.engines("container")
+def test_a_directory_that_cannot_be_checked_does_not_spare_the_others(user_box):
+    script = """mkdir -p a/b/c/d/e; echo planted >a/b/c/d/e/.envrc; chmod 0 a/b/c/d a/b/c a/b a
+        mkdir -p $(printf '%0200d/' $(seq 25))"""
+    user_box.sh(script, *LIVE, status=125)
+    user_box.host("chmod -R u+rwx a; test ! -e a/b/c/d/e/.envrc; test -e a/b/c/d/e/quarantined-*")
+
+
 @pytest.mark.engines("container", "gvisor")
 def test_the_sandbox_ends_when_the_host_replaces_a_file_that_a_mount_guards(user_box):
     user_box.write(".envrc", "one")
@@ -147,3 +155,21 @@ def test_a_vm_cannot_grow_the_workspace_past_its_disk(make_box):
 def test_live_changes_are_refused_on_top_of_staged_ones(make_box):
     box = make_box(warm=False)
     assert "cordon apply" in box.run(*LIVE, "--from", "abc", "--", "true", status=125).err
+
+
+def test_a_result_goes_neither_into_a_live_workspace_nor_through_a_link_in_any(make_box):
+    box = make_box("user", "container")
+    mine = box.write(box.home / "mine", "mine")
+    box.host("ln -s ../mine link; ln -s .. up")
+    run = ["run", "--tier", "reviewed"]
+    for path in "link", "up/mine":
+        assert "a link" in box.cordon(*run, "--result", path, "--", "true", status=125).err
+    assert mine.read_text() == "mine"
+    box.cordon(*run, "--result", "staged.json", "--", "true")
+    assert "exited" in (box.workspace / "staged.json").read_text()
+
+    task = box.task(*LIVE)
+    for start in [*run, *LIVE], ["exec", task.id]:
+        done = box.cordon(*start, "--result", "live.json", "--", "touch", "ran", status=125)
+        assert "live workspace" in done.err and not (box.workspace / "ran").exists()
+        box.cordon(*start, "--result", "../live.json", "--", "true")

@@ -24,6 +24,16 @@ def test_untracked_env_files_and_what_policy_names_are_hidden(box):
     assert box.sh("cat .env keys/a.pem", "--tier", "reviewed").out == CANARY * 2
 
 
+@pytest.mark.engines("gvisor")
+def test_a_name_in_the_index_does_not_unhide_contents_that_git_lacks(user_box):
+    user_box.write(".env", "tracked")
+    user_box.write("sub/.env.test", "tracked")
+    user_box.git_init()
+    user_box.write(".env", CANARY)
+    done = user_box.sh("cat sub/.env.test; cat .env || :")
+    assert done.out == "tracked" and ".env differs from git's copy" in done.err
+
+
 @pytest.mark.engines("qemu", "gvisor")
 def test_credentials_in_gits_configuration_stay_outside(box):
     box.git_init()

@@ -176,6 +176,113 @@ static void forgotten_nodes_take_no_room(void **state)
 	assert_int_equal(read_node(file), -ESTALE);
 }
 
+static int write_node(uint64_t node)
+{
+	return ask((struct request){ FUSE_WRITE, .node = node, .data = span_of("n", 1) });
+}
+
+static int resize(uint64_t node, uint64_t size)
+{
+	return ask((struct request){ FUSE_SETATTR, .node = node,
+				     .setattr = { FATTR_SIZE, .size = size } });
+}
+
+static int in_workspace(struct request request)
+{
+	request.node = look_up("w").nodeid;
+	return ask(request);
+}
+
+static int move_to_top(const char *dir, const char *name, const char *new_name)
+{
+	uint64_t top = look_up("w").nodeid;
+
+	return ask((struct request){ FUSE_RENAME, .node = look_up(dir).nodeid, .rename = { top },
+				     .name = name, .text = new_name });
+}
+
+static void a_file_with_a_name_elsewhere_is_not_changed_in_place(void **state)
+{
+	view.live = true;
+	assert_int_equal(link("outside", "w/borrowed"), 0);
+
+	uint64_t borrowed = look_up("w/borrowed").nodeid, file = look_up("w/file").nodeid;
+
+	assert_int_equal(write_node(borrowed), -EPERM);
+	assert_int_equal(ask((struct request){ FUSE_SETATTR, .node = borrowed,
+					       .setattr = { FATTR_MODE, .mode = 0777 } }),
+			 -EPERM);
+	assert_int_equal(in_workspace((struct request){ FUSE_UNLINK, .name = "borrowed" }), 0);
+	assert_int_equal(resize(borrowed, 0), -EPERM);
+	assert_file_holds("outside", "text");
+
+	assert_int_equal(
+		in_workspace((struct request){ FUSE_LINK, .link = { file }, .name = "own" }), 0);
+	assert_int_equal(write_node(file), 0);
+	assert_file_holds("w/own", "next");
+}
+
+static void a_file_gives_its_room_back_only_when_its_last_holder_goes(void **state)
+{
+	view.live = true;
+	scratch_write("w/other", "");
+
+	uint64_t first = look_up("w/file").nodeid, other = look_up("w/other").nodeid;
+
+	assert_int_equal(resize(first, MIB * 3 / 4), 0);
+	assert_int_equal(
+		in_workspace((struct request){ FUSE_LINK, .link = { first }, .name = "link" }), 0);
+
+	uint64_t second = look_up("w/link").nodeid;
+
+	assert_int_equal(in_workspace((struct request){ FUSE_UNLINK, .name = "file" }), 0);
+	assert_int_equal(in_workspace((struct request){ FUSE_UNLINK, .name = "link" }), 0);
+	ask((struct request){ FUSE_FORGET, .node = first, .forget = { UINT64_MAX } });
+	assert_int_equal(resize(other, MIB / 2), -ENOSPC);
+	ask((struct request){ FUSE_FORGET, .node = second, .forget = { UINT64_MAX } });
+	assert_int_equal(resize(other, MIB / 2), 0);
+}
+
+static void a_node_that_moves_to_a_hidden_path_is_closed(void **state)
+{
+	view.live = true;
+	map_put(&server.secrets.spared, "/w/old/.env", &server);
+	scratch_write("w/old/.env", "tracked");
+
+	uint64_t node = look_up("w/old/.env").nodeid;
+
+	assert_int_equal(read_node(node), 0);
+	assert_int_equal(move_to_top("w", "old", "new"), 0);
+	scratch_write("w/new/.env", "planted-dummy");
+	assert_int_equal(read_node(node), -EACCES);
+	assert_int_equal(write_node(node), -EPERM);
+}
+
+static void a_directory_whose_links_cannot_be_read_does_not_move(void **state)
+{
+	uid_t caller = geteuid(), ordinary = caller ?: 65534;
+
+	view.live = true;
+	assert_true(chown(".", ordinary, (gid_t)-1) == 0 && chown("w", ordinary, (gid_t)-1) == 0);
+	assert_int_equal(seteuid(ordinary), 0);
+	scratch_write("w/dir/file", "");
+	assert_true(symlink("file", "w/dir/link") == 0 && chmod("w/dir", 0600) == 0);
+
+	int closed = move_to_top("w", "dir", "moved");
+	int opened = chmod("w/dir", 0700) ?: move_to_top("w", "dir", "moved");
+
+	assert_int_equal(seteuid(caller), 0);
+	assert_int_equal(closed, -EPERM);
+	assert_int_equal(opened, 0);
+}
+
+static void a_git_directory_is_judged_by_all_that_is_above_it(void **state)
+{
+	assert_non_null(live_why_guarded(&server.rules, "/w/a.git/.vscode/.git/x", S_IFREG));
+	assert_null(live_why_guarded(&server.rules, "/w/a.git/b/.git/x", S_IFREG));
+	assert_null(live_why_guarded(&server.rules, "/w/.git", S_IFDIR));
+}
+
 int main(void)
 {
 #define SERVER_TEST(test) cmocka_unit_test_setup_teardown(test, start, finish)
@@ -186,6 +293,11 @@ int main(void)
 		SERVER_TEST(only_a_live_workspace_can_be_changed),
 		SERVER_TEST(a_listing_in_pieces_of_any_size_has_each_shown_name_once),
 		SERVER_TEST(forgotten_nodes_take_no_room),
+		SERVER_TEST(a_file_with_a_name_elsewhere_is_not_changed_in_place),
+		SERVER_TEST(a_file_gives_its_room_back_only_when_its_last_holder_goes),
+		SERVER_TEST(a_node_that_moves_to_a_hidden_path_is_closed),
+		SERVER_TEST(a_directory_whose_links_cannot_be_read_does_not_move),
+		SERVER_TEST(a_git_directory_is_judged_by_all_that_is_above_it),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
