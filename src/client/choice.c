@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/say.h"
 #include "client/planning.h"
+#include "view/repository.h"
 
 struct choice {
 	const struct policy *policy;
@@ -109,6 +110,7 @@ int plan_engine(const struct sandbox_request *request, const struct policy *poli
 {
 	AUTO(choice_free) struct choice choice = { policy, .quiet = request->quiet };
 	unsigned accepted = policy->boundaries[policy->tier];
+	const struct engine *chosen;
 	enum boundary boundary;
 	int r = -ENOTSUP;
 
@@ -121,6 +123,8 @@ int plan_engine(const struct sandbox_request *request, const struct policy *poli
 		r = try_boundary(&choice, boundary, plan, err);
 	if (r < 0)
 		return r == -ENOTSUP ? refuse(&choice, accepted, err) : r;
+	if (engine_find(plan->engine.engine, &chosen, err) == 0 && chosen->own_inodes)
+		repository_ignore_inodes(&plan->setup);
 	if (plan->engine.boundary != BOUNDARY_HARDWARE && !choice.named &&
 	    !policy->boundaries_set[policy->tier])
 		give_notice(&choice, &plan->engine);

@@ -54,6 +54,7 @@ struct engine {
 	const char *name;
 	unsigned boundaries; /* all that it can be, on a host that has what it needs */
 	bool mounts_view;    /* by itself, so that there is no file server */
+	bool own_inodes;     /* the guest does not see the host's inode numbers */
 	bool one_account;    /* a command cannot run as another user than its sandbox's */
 	/* Optional. ENOTSUP, with the cause and the remedy, if it cannot enforce this sandbox. */
 	int (*suits)(const struct policy *policy, const struct view *view, struct err *err);

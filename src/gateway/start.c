@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -52,6 +53,7 @@ static int start_when_needed(const struct gateway_ends *ends, int inspector_fd, 
 	struct err err;
 	int waiting;
 
+	prctl(PR_SET_NAME, "cordon-starter");
 	fds_close_others(kept, ARRAY_LEN(kept));
 	if (!at_once && (fd_wait(ends->stream_fd, POLLIN, NEVER) < 0 ||
 			 ioctl(ends->stream_fd, FIONREAD, &waiting) < 0 || !waiting))

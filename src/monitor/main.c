@@ -78,6 +78,7 @@ static int report_failure(const char *text)
 
 static int keep(struct sandbox *sandbox, struct child *child)
 {
+	prctl(PR_SET_NAME, "cordon-keeper");
 	fd_close(&sandbox->listener.fd);
 	/* The monitor's helpers become ours if it dies, so that we can see the last of them go. */
 	prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0);

@@ -12,6 +12,7 @@
 #include "view/gitconfig.h"
 #include "view/tracked.h"
 
+#define GUEST_SETTINGS_FILE "/etc/gitconfig"
 #define GUEST_IGNORE_FILE "/etc/gitignore"
 #define IGNORE_FILE_MAX MIB
 
@@ -48,6 +49,18 @@ static void copy_ignore_file(const char *named, struct guest_setup *setup, struc
 	env_set(settings, "core.excludesfile", GUEST_IGNORE_FILE);
 }
 
+void repository_ignore_inodes(struct guest_setup *setup)
+{
+	for (size_t i = 0; i < setup->file_count; i++) {
+		struct guest_file *file = &setup->files[i];
+		AUTO_FREE char *before =
+			text_equal(file->path, GUEST_SETTINGS_FILE) ? file->text : NULL;
+
+		if (before)
+			file->text = xasprintf("%s[core]\n\tcheckStat = minimal\n", before);
+	}
+}
+
 /* Git compares owners with its index, and hashes every file again where they differ. */
 static bool owner_differs(const struct view *view)
 {
@@ -67,8 +80,6 @@ static int add_settings(const struct workspace *workspace, const struct view *vi
 		return err_wrap(err, "cannot read git's settings");
 	copy_ignore_file(env_get(&users_own, "core.excludesfile"), setup, &users_own);
 	env_set(&users_own, "safe.directory", "*");
-	if (owner_differs(view))
-		env_set(&users_own, "core.checkstat", "minimal");
 	/* A file that the repository includes may be out of sight inside. */
 	for (size_t i = 0; i < settings.len; i++)
 		if (text_after(settings.items[i], "user.") &&
@@ -76,7 +87,9 @@ static int add_settings(const struct workspace *workspace, const struct view *vi
 			strv_add(&users_own, settings.items[i]);
 	for (size_t i = 0; i < users_own.len; i++)
 		put_setting(&text, users_own.items[i]);
-	guest_setup_add_file(setup, "/etc/gitconfig", buf_text(&text));
+	guest_setup_add_file(setup, GUEST_SETTINGS_FILE, buf_text(&text));
+	if (owner_differs(view))
+		repository_ignore_inodes(setup);
 	return 0;
 }
 

@@ -11,3 +11,6 @@
  */
 MUST_USE int repository_plan(const struct workspace *workspace, struct view *view,
 			     struct guest_setup *setup, struct strv *notices, struct err *err);
+
+/* Has git compare only sizes and times with its index. Otherwise it would hash every file again. */
+void repository_ignore_inodes(struct guest_setup *setup);

@@ -9,10 +9,11 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
-from harness import BUILD, Account, Box
+from harness import BUILD, PATIENCE_S, Account, Box
 from network_rig import World
 
 ENGINES = os.environ.get("CORDON_TEST_ENGINES", "qemu gvisor container").split()
@@ -62,7 +63,7 @@ def lacking_engines(shared):
 
 
 @pytest.fixture
-def make_box(shared):
+def make_box(shared, request):
     """Makes boxes. Each account has one cache, so its kernel and templates are made once."""
     boxes = []
 
@@ -84,7 +85,16 @@ def make_box(shared):
                 mark.write("done")
         return box
 
+    def give_up():
+        """Ends a read that would otherwise wait for a sandbox's deadline."""
+        for process in (process for box in boxes for process in box.started):
+            process.kill()
+
+    long = any(map(request.node.get_closest_marker, ["slow", "alone"]))
+    watchdog = threading.Timer(PATIENCE_S * (6 if long else 1), give_up)
+    watchdog.start()
     yield make
+    watchdog.cancel()
     for box in boxes:
         box.close()
         remove(box.top)

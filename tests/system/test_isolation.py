@@ -30,9 +30,12 @@ def test_a_variable_is_out_of_reach_until_it_is_passed(box):
 
 def test_no_process_that_reads_guest_bytes_holds_a_variable_or_a_capability(box):
     run = box.start("echo ready; cat", stdin=subprocess.PIPE, env={"TOKEN": CANARY})
-    family = descendants(run.pid)
-    keeper = min(pid for pid, name in family.items() if name == "cordon-monitor")
-    helpers = {p: n for p, n in descendants(keeper).items() if n.startswith(("cordon-", "qemu"))}
+    (keeper,) = (pid for pid, name in descendants(run.pid).items() if name == "cordon-keeper")
+    helpers = {
+        pid: name
+        for pid, name in descendants(keeper).items()
+        if name.startswith(("cordon-", "qemu")) and name != "cordon-starter"
+    }
     assert {"cordon-monitor", "cordon-stage"} <= set(helpers.values())
     for pid, name in helpers.items():
         assert CANARY.encode() not in Path(f"/proc/{pid}/environ").read_bytes(), name

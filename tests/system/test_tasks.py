@@ -136,8 +136,8 @@ def test_whichever_process_is_killed_the_rest_end_and_the_result_says_why(user_b
         task = box.task()
         run = task.start("echo ready; exec sleep 1000")
         keeper = keeper_of(task)
-        family = {keeper: "cordon-monitor", **descendants(keeper)}
-        monitor = min(descendants(keeper))
+        family = {keeper: "cordon-keeper", **descendants(keeper)}
+        (monitor,) = (pid for pid, name in family.items() if name == "cordon-monitor")
         with open(f"/proc/{monitor}/task/{monitor}/children") as children:
             victims = [keeper, monitor, *map(int, children.read().split())]
         os.kill(victims[turn], signal.SIGKILL)
@@ -170,7 +170,7 @@ def test_unknown_ids_and_stale_sockets_get_a_plain_message(user_box):
 def test_a_monitor_that_hangs_is_listed_and_stopped(user_box):
     task = user_box.task()
     family = descendants(keeper_of(task))
-    os.kill(min(family), signal.SIGSTOP)
+    os.kill(next(iter(family)), signal.SIGSTOP)
     assert user_box.cordon("ls", "--json").json_lines()[0]["state"] == "unknown"
     assert "it was killed" in user_box.cordon("stop", task.id).err
     wait_until(lambda: not user_box.survivors(family), "the rest end")

@@ -66,7 +66,6 @@ def test_git_status_is_the_same_before_inside_and_after(box):
 
 
 @pytest.mark.parametrize("count", [300, pytest.param(20000, marks=pytest.mark.slow)])
-@pytest.mark.engines("qemu", "container")
 def test_git_status_hashes_no_file_again(user_box, count):
     """Git runs the `clean` filter on each file that it hashes."""
     box = user_box

@@ -181,6 +181,7 @@ const struct engine engine_gvisor = {
 	.name = "gvisor",
 	.boundaries = BOUNDARY_BIT(BOUNDARY_USERSPACE_KERNEL),
 	.mounts_view = true,
+	.own_inodes = true,
 	.suits = suits,
 	.prepare = prepare,
 	.start = start,
