@@ -82,3 +82,23 @@ def test_slow_peers_hold_up_only_their_own_connections(world):
     assert gateway_memory(world) < 128 * MIB
     sandbox.communicate()
     assert sandbox.returncode == 0
+
+
+def test_a_callers_port_can_be_used_again_at_once(world):
+    script = """
+    import errno
+    address = socket.gethostbyname("files.test")
+    for _ in range(50):
+        with socket.socket() as connection:
+            connection.settimeout(120)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            while outcome(connection.bind, ("", 20000)):
+                pass
+            while connection.connect_ex((address, 80)) == errno.EADDRNOTAVAIL:
+                pass
+            # The server closes first, which leaves TIME_WAIT on the far side.
+            connection.sendall(b"GET / HTTP/1.0\\r\\nHost: files.test\\r\\n\\r\\n")
+            assert connection.makefile("rb").read().endswith(b"hello files.test\\n")
+    """
+    world.python(script, "--allow", "files.test")
+    assert len(world.seen("web")) == 50
