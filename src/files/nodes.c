@@ -142,6 +142,7 @@ void nodes_move(struct nodes *nodes, struct node *node, struct node *parent, con
 {
 	struct node *replaced = nodes_find(nodes, parent, name);
 
+	CHECK(parent);
 	if (replaced != node)
 		nodes_detach(nodes, replaced, -1);
 	/* The host may have moved directories, so that by our names this would make a loop. */
