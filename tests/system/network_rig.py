@@ -71,6 +71,13 @@ class World:
         self.servers.kill()
         self.servers.communicate()
 
+    def mount_tmpfs(self, path, size):
+        """Only inside, and only for root."""
+        account = self.box.account
+        options = f"size={size},mode=700,uid={account.uid},gid={account.gid}"
+        enter = ["nsenter", f"--target={self.servers.pid}", "--mount"]
+        subprocess.run([*enter, "mount", "-t", "tmpfs", "-o", options, "small", path], check=True)
+
     def seen(self, server):
         notes = map(json.loads, (self.top / "seen").read_text().splitlines())
         return [note for note in notes if note["server"] == server]

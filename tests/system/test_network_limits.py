@@ -1,5 +1,6 @@
 """Floods and slow peers. They use the engines that are quick enough to make one."""
 
+import os
 import re
 from pathlib import Path
 
@@ -102,3 +103,23 @@ def test_a_callers_port_can_be_used_again_at_once(world):
     """
     world.python(script, "--allow", "files.test")
     assert len(world.seen("web")) == 50
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can mount the small disk")
+def test_a_connection_that_cannot_be_recorded_is_refused(world):
+    box = world.box
+    world.mount_tmpfs(box.account.make_dir(box.state), "1m")
+    script = """
+    import sys
+    address = socket.gethostbyname("files.test")
+    assert greeting(address, 25) == "220 ready"
+    print("ready", flush=True)
+    sys.stdin.read()
+    # Each port makes a line of its own, and the first few fill the record's last page.
+    while_full = [greeting(address, port) for port in [*range(100, 400), 5432]]
+    print(while_full[-1])
+    """
+    sandbox = world.start_python(script, "--allow", "files.test:*", "--changes", "discard")
+    assert "No space" in box.host(f"cat /dev/zero >{box.state}/filler", status=1).err
+    assert sandbox.communicate()[0] == b"ConnectionRefusedError\n"
+    assert [note["port"] for note in world.seen("greeter")] == [25]
