@@ -155,6 +155,8 @@ def run_pytest(plan: Plan, build: str, marks: str, workers: int) -> list[Outcome
     # The sanitizers look for memory errors, which depend on neither the account nor the scale.
     if build == "sanitized":
         env["CORDON_TEST_ACCOUNTS"] = "user"
+        # Nor much on the engine. The tests that name an engine themselves still run on it.
+        env["CORDON_TEST_ENGINES"] = "container"
     if build == "sanitized" or not plan.full:
         marks += " and not slow"
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,7 +1,7 @@
 /*
  * A guest that misbehaves on cue, for test_hostile_guest.py. It boots and wakes as the real one
  * does. Then it writes the bytes of the variable SAY, in hexadecimal, to the channel, and those of
- * REPEAT for as long as it can. It reads the channel only if there is nothing to repeat.
+ * REPEAT for as long as it can. It says of each command that it has exited.
  */
 #include <stdlib.h>
 #include <unistd.h>
@@ -26,7 +26,7 @@ static struct reader next_message(int fd, struct buf *in)
 	}
 	CHECK(size > 0);
 	buf_drain(in, (size_t)size);
-	return reader_of(frame.body);
+	return reader_of(frame.type == FRAME_MESSAGE ? frame.body : span_of("\xff", 1));
 }
 
 static struct buf from_hex(const char *hex)
@@ -38,44 +38,49 @@ static struct buf from_hex(const char *hex)
 	return bytes;
 }
 
-static void listen_for_ever(int fd)
+static void tell(int fd, const struct guest_message *message)
 {
-	static char ignored[64 * KIB];
+	AUTO(buf_free) struct buf body = { 0 };
+	AUTO(buf_free) struct buf out = { 0 };
 
-	while (read_some(fd, ignored, sizeof(ignored)) > 0)
-		;
+	guest_message_put(&body, message);
+	frame_put(&out, &(struct frame){ FRAME_MESSAGE, 0, buf_span(&body) });
+	CHECK(write_all(fd, out.data, out.len) == 0);
+}
+
+static void misbehave(int fd, struct reader *reader)
+{
+	AUTO(guest_setup_free) struct guest_setup setup = { 0 };
+
+	guest_setup_read(reader, &setup);
+
+	AUTO(buf_free) struct buf say = from_hex(env_get(&setup.env, "SAY"));
+	AUTO(buf_free) struct buf repeat = from_hex(env_get(&setup.env, "REPEAT"));
+
+	CHECK(write_all(fd, say.data, say.len) == 0);
+	while (repeat.len)
+		CHECK(write_all(fd, repeat.data, repeat.len) == 0);
 }
 
 int main(int argc, char **argv)
 {
-	static struct guest_setup setup;
-	static struct buf in, awake, out, repeat;
+	static struct buf in;
 	struct vm vm;
 	struct err err;
 
 	ground_choose(argc, argv);
 	CHECK(ground->boot(&vm, &err) == 0);
-	guest_message_put(&awake, &(struct guest_message){ .type = GUEST_AWAKE,
-							   .version = PROTOCOL_VERSION });
-	frame_put(&out, &(struct frame){ FRAME_MESSAGE, 0, buf_span(&awake) });
 	for (;;) {
 		struct reader reader = next_message(vm.channel_fd, &in);
 		uint8_t type = read_u8(&reader);
 
 		if (type == HOST_WAKE)
-			CHECK(write_all(vm.channel_fd, out.data, out.len) == 0);
-		if (type == HOST_SETUP) {
-			guest_setup_read(&reader, &setup);
-			break;
-		}
+			tell(vm.channel_fd,
+			     &(struct guest_message){ GUEST_AWAKE, PROTOCOL_VERSION });
+		if (type == HOST_SETUP)
+			misbehave(vm.channel_fd, &reader);
+		if (type == HOST_EXEC)
+			tell(vm.channel_fd, &(struct guest_message){
+						    GUEST_EXITED, .command = read_le32(&reader) });
 	}
-	buf_free(&out);
-	out = from_hex(env_get(&setup.env, "SAY"));
-	CHECK(write_all(vm.channel_fd, out.data, out.len) == 0);
-	if (!env_get(&setup.env, "REPEAT"))
-		listen_for_ever(vm.channel_fd);
-	repeat = from_hex(env_get(&setup.env, "REPEAT"));
-	while (repeat.len && write_all(vm.channel_fd, repeat.data, repeat.len) == 0)
-		;
-	pause();
 }

@@ -38,7 +38,7 @@ def fake(make_box, shared):
             shutil.copy(BUILD / "tests/fake_guest", programs / "cordon-guest")
     box.program = programs / "cordon"
 
-    def start(say, repeat=b"", lifetime="5m"):
+    def start(say, repeat=b"", lifetime="1m"):
         script = [
             "--env",
             f"SAY={say.hex()}",
@@ -60,7 +60,7 @@ FAULTS = [
     (fuse(LOOKUP, b"../etc\0"), "the guest sent a malformed FUSE request"),
     (fuse(READ, struct.pack("<QQI20x", 0, 0, 0xFFFFFFFF)), "the guest sent a malformed FUSE"),
     (fuse(LOOKUP, length=1 << 30), "the guest sent a FUSE request of 1073741824 bytes"),
-    (frame(DATA, CHANGES, b"\xff" * 16), "cannot stage the changes"),
+    (frame(MESSAGE, 0, READY) + frame(DATA, CHANGES, b"\xff" * 16), "cannot stage the changes"),
     (frame(MESSAGE, 0, FAILED + b"\x1b]0;title\x07\ncordon: forged"), r"\x1b]0;title\x07\ncordon"),
 ]
 

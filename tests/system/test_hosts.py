@@ -77,7 +77,7 @@ def test_doctor_lists_all_that_is_missing_at_once_with_the_fix(make_box):
     found = checks(box.cordon("doctor", "--json", env={"XDG_STATE_HOME": "/proc/x"}, status=1))
     for name in "qemu", "guest-kernel", "state":
         assert found[name]["status"] != "ok"
-        assert found[name]["fix"]
+        assert found[name]["fix"], found[name]
     assert found["jail"]["status"] == "ok"
     assert "/no/" in box.run("--", "true", status=125).err
 

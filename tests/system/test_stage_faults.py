@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 
+import pytest
 from harness import FIRST_PROCESSES, PATIENCE_S, descendants, wait_until
 
 # The second write goes to a page that is already dirty, so it moves none of the file's times.
@@ -34,6 +35,7 @@ def has_flushed(box):
     return any(found.get("changed") for found in sets(box))
 
 
+@pytest.mark.slow
 def test_the_periodic_flush_is_kept_by_a_crash_and_updated_by_the_last(make_box, engine):
     """Two sandboxes in one test, so that they wait out the same minute."""
     crashing, ending = make_box("user", engine), make_box("user", engine)
