@@ -44,7 +44,10 @@ int qemu_find(const struct policy *policy, char **path, struct err *err)
 		policy->qemu ? realpath(policy->qemu, NULL) : program_find(QEMU_PROGRAM);
 
 	if (policy->qemu && (!found || access(found, X_OK) < 0))
-		return err_sys(err, "cannot run %s, which engines.qemu.binary names", policy->qemu);
+		return err_set(
+			err, errno,
+			"cannot run %s, which engines.qemu.binary names: %s; correct or remove that key",
+			policy->qemu, strerror(errno));
 	if (!found) {
 		AUTO_FREE char *fix = install_command(QEMU_PACKAGE, QEMU_PROGRAM);
 
