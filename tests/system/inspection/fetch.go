@@ -8,6 +8,8 @@ import (
 )
 
 func main() {
+	// Reading the roots is part of the handshake, and can take long under emulation.
+	http.DefaultTransport.(*http.Transport).TLSHandshakeTimeout = 0
 	response, err := http.Get(os.Args[1])
 	if err != nil {
 		panic(err)
