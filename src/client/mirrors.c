@@ -74,7 +74,9 @@ static int ask(const struct package_tool *tool, const char *workspace, struct mi
 	if (jail_run(&jail, &capture, err) < 0)
 		return err_result(err);
 	if (capture.status == NOT_INSTALLED)
-		return tool->read("", mirrors, err);
+		return err_set(
+			err, ENOENT,
+			"the tool is not on PATH, so it cannot say which hosts it uses; install it, or allow the hosts by name");
 	/* Its own words are not passed on: they may quote a line that holds a credential. */
 	if (capture.status != 0)
 		return err_set(

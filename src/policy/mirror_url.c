@@ -7,23 +7,6 @@
 #include "base/text.h"
 #include "policy/network_address.h"
 
-/* Any other host is somebody's own mirror, which may well have a private address. */
-static const char *const public_hosts[] = {
-	"pip.example",
-	"files.pip.example",
-	"npm.example",
-	"index.cargo.example",
-	"static.cargo.example",
-	"proxy.go.example",
-	"sum.go.example",
-	"maven.example",
-	"old.maven.example",
-	"deb.apt.example",
-	"security.apt.example",
-	"archive.other.example",
-	"security.other.example",
-};
-
 bool mirror_word_is_plain(const char *word, const char *others)
 {
 	for (const char *at = word; *at; at++)
@@ -32,11 +15,16 @@ bool mirror_word_is_plain(const char *word, const char *others)
 	return *word;
 }
 
-static bool is_public(const char *name)
+/* Any other host is somebody's own mirror, which may well have a private address. */
+static bool is_default(const struct mirrors *mirrors, const char *name)
 {
-	for (size_t i = 0; i < ARRAY_LEN(public_hosts); i++)
-		if (text_equal(name, public_hosts[i]))
+	for (size_t i = 0; i < mirrors->defaults.len; i++) {
+		const char *rest =
+			text_after(text_after(mirrors->defaults.items[i], "https://") ?: "", name);
+
+		if (rest && (!*rest || *rest == '/'))
 			return true;
+	}
 	return false;
 }
 
@@ -67,8 +55,8 @@ static bool add_host(struct mirrors *mirrors, const char *authority, bool tls)
 		add_once(&mirrors->rules, xasprintf(address_is_ipv4(&address) ? "%s:%u" : "[%s]:%u",
 						    address_text(&address).text, port));
 	else
-		add_once(&mirrors->rules,
-			 xasprintf("%s:%u%s", name, port, is_public(name) ? "" : ",private"));
+		add_once(&mirrors->rules, xasprintf("%s:%u%s", name, port,
+						    is_default(mirrors, name) ? "" : ",private"));
 	return true;
 }
 

@@ -11,8 +11,19 @@ void mirrors_free(struct mirrors *mirrors)
 {
 	strv_free(&mirrors->rules);
 	strv_free(&mirrors->host_ports);
+	strv_free(&mirrors->defaults);
 	strv_free(&mirrors->env);
 	strv_free(&mirrors->files);
+}
+
+static void read_defaults(const char *answer, struct mirrors *mirrors)
+{
+	AUTO(strv_free) struct strv lines = { 0 };
+
+	strv_split(&lines, answer, "\n");
+	for (size_t i = 0; i < lines.len && mirrors->defaults.len < MIRRORS_MAX; i++)
+		if (text_after(lines.items[i], "#default https://"))
+			strv_add(&mirrors->defaults, text_after(lines.items[i], "#default "));
 }
 
 /* For a host that a tool uses without being told to. */
@@ -21,6 +32,18 @@ static int add_implied(struct mirrors *mirrors, const char *url, struct err *err
 	AUTO_FREE char *clean = NULL;
 
 	return mirror_add_url(mirrors, url, &clean, err);
+}
+
+static int add_defaults(struct mirrors *mirrors, struct err *err)
+{
+	if (!mirrors->defaults.len)
+		return err_set(
+			err, ENOENT,
+			"the tool has no mirror, and did not say which registry it has built in; allow the hosts by name");
+	for (size_t i = 0; i < mirrors->defaults.len; i++)
+		if (add_implied(mirrors, mirrors->defaults.items[i], err) < 0)
+			return err_result(err);
+	return 0;
 }
 
 /* Lines of KEY = "VALUE" or KEY='VALUE', as pip, npm and Cargo print them, for env_get(). */
@@ -97,12 +120,18 @@ static int read_pip(const char *answer, struct mirrors *mirrors, struct err *err
 
 	if (read_settings(answer, &settings, err) < 0)
 		return err_result(err);
+	read_defaults(answer, mirrors);
 	pip_words(&settings, "index-url", &index);
-	if ((!index.len && add_implied(mirrors, "https://pip.example", err) < 0) ||
+
+	/* The built-in index keeps its files on a second host, also when it is named outright. */
+	bool built_in = !index.len;
+
+	pip_words(&settings, "extra-index-url", &index);
+	for (size_t i = 0; mirrors->defaults.len && i < index.len; i++)
+		built_in |= text_after(index.items[i], mirrors->defaults.items[0]) != NULL;
+	if ((built_in && add_defaults(mirrors, err) < 0) ||
 	    read_pip_urls(&settings, "index-url", "INDEX_URL", mirrors, err) < 0 ||
-	    read_pip_urls(&settings, "extra-index-url", "EXTRA_INDEX_URL", mirrors, err) < 0 ||
-	    (strv_contains(&mirrors->rules, "pip.example:443") &&
-	     add_implied(mirrors, "https://files.pip.example", err) < 0))
+	    read_pip_urls(&settings, "extra-index-url", "EXTRA_INDEX_URL", mirrors, err) < 0)
 		return err_result(err);
 	pip_words(&settings, "trusted-host", &trusted);
 
@@ -119,9 +148,9 @@ static int read_npm(const char *answer, struct mirrors *mirrors, struct err *err
 	AUTO(strv_free) struct strv settings = { 0 };
 	AUTO(buf_free) struct buf file = { 0 };
 
+	read_defaults(answer, mirrors);
 	if (read_settings(answer, &settings, err) < 0 ||
-	    (!env_get(&settings, "registry") &&
-	     add_implied(mirrors, "https://npm.example", err) < 0))
+	    (!env_get(&settings, "registry") && add_defaults(mirrors, err) < 0))
 		return err_result(err);
 	for (size_t i = 0; i < settings.len; i++) {
 		char *url = settings.items[i], *key = strsep(&url, "=");
@@ -172,9 +201,8 @@ static int read_cargo(const char *answer, struct mirrors *mirrors, struct err *e
 
 	if (read_settings(answer, &settings, err) < 0)
 		return err_result(err);
-	if (!env_get(&settings, "source.crates-io.replace-with") &&
-	    (add_implied(mirrors, "https://index.cargo.example", err) < 0 ||
-	     add_implied(mirrors, "https://static.cargo.example", err) < 0))
+	read_defaults(answer, mirrors);
+	if (!env_get(&settings, "source.crates-io.replace-with") && add_defaults(mirrors, err) < 0)
 		return err_result(err);
 	for (size_t i = 0; i < settings.len; i++) {
 		char *value = settings.items[i], *key = strsep(&value, "=");
@@ -214,18 +242,19 @@ static int read_go_proxies(const char *list, struct mirrors *mirrors, struct err
 static int read_go(const char *answer, struct mirrors *mirrors, struct err *err)
 {
 	static const char *const patterns[] = { "GOPRIVATE", "GONOPROXY", "GONOSUMDB" };
-	AUTO_FREE char *copy =
-		xstrdup(*answer ? answer : "proxy.go.example,direct\nsum.go.example");
+	AUTO_FREE char *copy = xstrdup(answer);
 	char *rest = copy;
 
+	read_defaults(answer, mirrors);
 	if (read_go_proxies(strsep(&rest, "\n"), mirrors, err) < 0)
 		return err_result(err);
 
 	const char *sums = strsep(&rest, "\n") ?: "";
+	AUTO_FREE char *sums_url = xasprintf("https://%s", sums);
 
 	if (text_equal(sums, "off"))
 		env_set(&mirrors->env, "GOSUMDB", sums);
-	else if (add_implied(mirrors, "https://sum.go.example", err) < 0)
+	else if (mirror_word_is_plain(sums, "-.") && add_implied(mirrors, sums_url, err) < 0)
 		return err_result(err);
 	for (size_t i = 0; rest && i < ARRAY_LEN(patterns); i++) {
 		const char *value = strsep(&rest, "\n");
@@ -303,6 +332,7 @@ static int read_maven(const char *answer, struct mirrors *mirrors, struct err *e
 	AUTO(buf_free) struct buf file = { 0 };
 	bool replaced = false;
 
+	read_defaults(answer, mirrors);
 	for (const char *at = xml;;) {
 		AUTO_FREE char *mirror = next_element(&at, "mirror");
 		int r = mirror ? read_maven_mirror(mirror, &file, mirrors, err) : 0;
@@ -317,7 +347,7 @@ static int read_maven(const char *answer, struct mirrors *mirrors, struct err *e
 		strv_addf(&mirrors->files,
 			  ".m2/settings.xml=<settings><mirrors>\n%s</mirrors></settings>\n",
 			  buf_text(&file));
-	return replaced ? 0 : add_implied(mirrors, "https://maven.example", err);
+	return replaced ? 0 : add_defaults(mirrors, err);
 }
 
 /* Lines of "URL SUITE COMPONENT". */
@@ -346,18 +376,40 @@ static int read_apt(const char *answer, struct mirrors *mirrors, struct err *err
 }
 
 const struct package_tool package_tools[] = {
-	{ "@pip", "if command -v pip >/dev/null; then pip config list; else pip3 config list; fi",
+	{ "@pip",
+	  "if command -v pip >/dev/null; then pip config list; else pip3 config list; fi || exit; "
+	  "python3 -c 'from pip._internal.models.index import PyPI as p; print(\"#default\", p.url); "
+	  "print(\"#default https://\" + p.file_storage_domain)' || :",
 	  read_pip },
-	{ "@npm", "npm config list --no-update-notifier", read_npm },
-	/* A stable Cargo answers this only when told that it is being bootstrapped. */
-	{ "@cargo", "RUSTC_BOOTSTRAP=1 cargo -Z unstable-options config get", read_cargo },
-	{ "@go", "GOTOOLCHAIN=local go env GOPROXY GOSUMDB GOPRIVATE GONOPROXY GONOSUMDB",
+	{ "@npm",
+	  "npm config list --no-update-notifier || exit; "
+	  "npm config list --long --no-update-notifier | "
+	  "sed -n '/^; \"default\"/,/^; \"[^d]/s/^[; ]*registry = \"\\([^\"]*\\)\".*/#default \\1/p'",
+	  read_npm },
+	/*
+	 * A stable Cargo answers only when told that it is being bootstrapped. Its built-in index
+	 * is no setting, so that is read from the program, and the host of its files from the
+	 * cache.
+	 */
+	{ "@cargo",
+	  "RUSTC_BOOTSTRAP=1 cargo -Z unstable-options config get || exit; "
+	  "h=$(grep -aoh 'sparse+https://index[a-z.]*/' \"$(rustup which cargo || command -v cargo)\" | "
+	  "head -n1 | cut -d/ -f3); [ -z \"$h\" ] || { echo \"#default https://$h\"; "
+	  "grep -soh '\"dl\": *\"https://[^/\"]*' \"${CARGO_HOME:-$HOME/.cargo}/registry/index/$h\"-*/config.json | "
+	  "sed 's/.*\"/#default /'; }",
+	  read_cargo },
+	{ "@go",
+	  "export GOTOOLCHAIN=local; go env GOPROXY GOSUMDB GOPRIVATE GONOPROXY GONOSUMDB || exit; "
+	  "GOENV=off GOPROXY= GOSUMDB= go env GOPROXY GOSUMDB | "
+	  "sed 's/,.*//; s|^https://||; s|^|#default https://|'",
 	  read_go },
-	/* Maven would have to download a plugin to answer, so its two files are read instead. */
+	/* Maven would have to download a plugin to answer, so its files are read instead. */
 	{ "@maven",
-	  "m=$(command -v mvn) && m=$(readlink -f \"$m\"); "
-	  "for f in ~/.m2/settings.xml \"${m%/bin/mvn}/conf/settings.xml\"; do "
-	  "[ ! -e \"$f\" ] || cat \"$f\" || exit; done",
+	  "m=$(command -v mvn) && m=$(readlink -f \"$m\"); m=${m%/bin/mvn}; "
+	  "for f in ~/.m2/settings.xml \"$m/conf/settings.xml\"; do "
+	  "[ ! -e \"$f\" ] || cat \"$f\" || exit; done; echo; "
+	  "for f in \"$m\"/lib/maven-model-builder*.jar; do unzip -p \"$f\" '*/pom-4.0.0.xml'; done | "
+	  "sed -n 's|.*<url>\\(https://[^<]*\\)</url>.*|#default \\1|p'",
 	  read_maven },
 	{ "@apt",
 	  "command -v apt-get >/dev/null || exit 127; "

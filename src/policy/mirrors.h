@@ -13,6 +13,7 @@
 struct mirrors {
 	struct strv rules;      /* as for --allow */
 	struct strv host_ports; /* of mirrors on the host's loopback */
+	struct strv defaults;   /* the URLs that the tool has built in, by its own word */
 	struct strv env;
 	struct strv files; /* PATH=TEXT; a relative path is in the guest's home */
 };
@@ -22,7 +23,7 @@ void mirrors_free(struct mirrors *mirrors);
 struct package_tool {
 	const char *name;     /* "@pip" */
 	const char *question; /* a shell command; it exits with 127 if the tool is not installed */
-	/* `answer` is empty in that case, which stands for the tool's defaults. */
+	/* Among the last lines of `answer`, each "#default URL" gives a built-in address. */
 	int (*read)(const char *answer, struct mirrors *mirrors, struct err *err);
 };
 

@@ -1,6 +1,5 @@
 #include "base/alloc.h"
 #include "base/text.h"
-#include "policy/keys.h"
 #include "policy/mirror_url.h"
 #include "unit.h"
 
@@ -21,21 +20,20 @@ static void assert_joined(const struct strv *list, const char *expected)
 	assert_string_equal(text, expected);
 }
 
-static void a_tool_that_is_not_installed_has_its_public_hosts(void **state)
+static void a_tool_without_a_mirror_has_the_hosts_that_it_says_are_built_in(void **state)
 {
-	for (const char *const *name = policy_key_of_flag("allow")->choices; *name; name++) {
-		AUTO(mirrors_free) struct mirrors mirrors = { 0 };
-		struct err err;
-		int r = tool_named(*name)->read("", &mirrors, &err);
+	static const char *const names[] = { "@pip", "@npm", "@cargo", "@maven" };
 
-		if (text_equal(*name, "@apt")) {
-			assert_refused(r, err, "no HTTP sources");
-			continue;
-		}
-		assert_ok(r, err);
-		assert_in_range(mirrors.rules.len, 1, 2);
-		for (size_t i = 0; i < mirrors.rules.len; i++)
-			assert_true(text_ends_with(mirrors.rules.items[i], ":443"));
+	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+		AUTO(mirrors_free) struct mirrors mirrors = { 0 };
+		const struct package_tool *tool = tool_named(names[i]);
+		struct err err;
+
+		assert_refused(tool->read("", &mirrors, &err), err, "allow the hosts by name");
+		assert_ok(tool->read("#default https://a.test/\n#default https://b.test", &mirrors,
+				     &err),
+			  err);
+		assert_joined(&mirrors.rules, "a.test:443 b.test:443");
 	}
 }
 
@@ -112,7 +110,7 @@ static void an_unclear_address_is_refused_without_being_quoted(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(a_tool_that_is_not_installed_has_its_public_hosts),
+		cmocka_unit_test(a_tool_without_a_mirror_has_the_hosts_that_it_says_are_built_in),
 		cmocka_unit_test(settings_are_written_afresh_from_addresses),
 		cmocka_unit_test(an_unclear_address_is_refused_without_being_quoted),
 	};
