@@ -67,14 +67,7 @@ static void take_ceilings(const struct policy *policy, struct network_policy *ne
 static int check_ports(const struct policy *policy, struct err *err)
 {
 	const struct network_policy *network = &policy->network;
-	const char *key = network->host_port_count ? "network.host_ports" : "network.publish";
 
-	if (policy->tier == TIER_ADVERSARIAL &&
-	    (network->host_port_count || network->published_count))
-		return err_set(
-			err, EPERM,
-			"the tier adversarial allows no uninspected traffic, and the ports of %s are not inspected",
-			policy_origin(policy, key));
 	if (network->published_count > PUBLISHED_MAX)
 		return err_set(err, E2BIG, "at most %d ports can be published", PUBLISHED_MAX);
 	return 0;

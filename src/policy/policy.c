@@ -367,6 +367,13 @@ static int check_tier(const struct policy *policy, struct err *err)
 			err, EPERM,
 			"%s: the tier adversarial (%s) does not accept live changes; give --changes stage, then `cordon apply`",
 			policy_origin(policy, "changes"), policy_origin(policy, "tier"));
+	if (policy->tier == TIER_ADVERSARIAL &&
+	    (policy->network.host_port_count || policy->network.published_count))
+		return err_set(
+			err, EPERM,
+			"the tier adversarial allows no uninspected traffic, and the ports of %s are not inspected",
+			policy_origin(policy, policy->network.host_port_count ? "network.host_ports"
+									      : "network.publish"));
 	return 0;
 }
 

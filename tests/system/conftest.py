@@ -18,6 +18,16 @@ from network_rig import World
 
 ENGINES = os.environ.get("CORDON_TEST_ENGINES", "qemu gvisor container").split()
 ACCOUNTS = os.environ.get("CORDON_TEST_ACCOUNTS", "user root").split()
+ALIKE_ON_EVERY_ENGINE = {
+    "test_apply",
+    "test_apply_commits",
+    "test_diff",
+    "test_incidents",
+    "test_network_clients",
+    "test_outside_suites",
+    "test_record",
+    "test_stage_commits",
+}
 SHARED = "CORDON_TEST_SHARED"
 
 
@@ -100,15 +110,29 @@ def make_box(shared, request):
         remove(box.top)
 
 
+def parameter(item, name):
+    return item.callspec.params.get(name) if hasattr(item, "callspec") else None
+
+
+def is_left_to_full_runs(item):
+    """Emulation is dear, so the default run has it where the engine makes a difference."""
+    engine, module = parameter(item, "engine"), item.path.stem
+    if parameter(item, "box") == "root" and engine != "container":
+        return module != "test_isolation"
+    return engine == "qemu" and module in ALIKE_ON_EVERY_ENGINE
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Leaves out the engines that a test's `engines` mark does not name."""
+    """Leaves out the engines that a test's `engines` mark does not name, and marks dear cases."""
 
     def applies(item):
         mark = item.get_closest_marker("engines")
-        engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
-        return not mark or engine in (None, *mark.args)
+        return not mark or parameter(item, "engine") in (None, *mark.args)
 
     items[:] = filter(applies, items)
+    for item in filter(is_left_to_full_runs, items):
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(params=ENGINES)

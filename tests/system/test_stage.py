@@ -179,6 +179,7 @@ def test_from_needs_a_set_of_this_workspace(user_box):
     box.sh("test -e f", "--from", earlier[:6])
 
 
+@pytest.mark.slow
 def test_tens_of_thousands_of_files_come_back(user_box):
     user_box.sh("for d in 1 2 3 4; do mkdir $d; (cd $d; seq 5000 | split -l1 -a4); done")
     user_box.cordon("apply")
