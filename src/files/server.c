@@ -61,6 +61,7 @@ static int op_statfs(struct server *server, struct node *node, const struct requ
 
 	reply.st.blocks = server->view->byte_limit / PAGE;
 	reply.st.bfree = reply.st.bavail = reply.st.blocks - (uint64_t)server->nodes.grown / PAGE;
+	reply.st.blocks++; /* programs take a disk with nothing in use for a fault */
 	buf_add(&server->out, &reply, sizeof(reply));
 	return 0;
 }

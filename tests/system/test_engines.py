@@ -302,9 +302,9 @@ def test_a_delegated_cgroup_limits_memory(make_box, shared):
         export HOME=/tmp/home XDG_RUNTIME_DIR=; cd ~/project
         for size in 8M 1G; do
             setpriv --reuid 4321 --regid 4321 --clear-groups {box.program} run --tier reviewed \\
-                --engine container --changes live --memory 128M --result result -- \\
+                --engine container --changes live --memory 128M --result ../result -- \\
                 dd if=/dev/zero of=/dev/null bs=$size count=1 || :
-            sed -n 's/.*"reason": *"\\([a-z]*\\)".*/\\1/p' result
+            sed -n 's/.*"reason": *"\\([a-z]*\\)".*/\\1/p' ../result
         done
     """
     script = f"""
