@@ -47,6 +47,7 @@ def test_a_flood_of_lookups_is_counted_and_hides_nothing(world):
     assert world.looked_up() == {"files.test"}
 
 
+@pytest.mark.slow
 def test_connections_past_the_limit_are_refused_and_those_below_it_work(world):
     script = """
     import resource, sys

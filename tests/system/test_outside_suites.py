@@ -41,7 +41,7 @@ DIFFERENCES = {
         "TestRmTree.test_on_error",
         "test_non_matching_mode",
     ],
-    "gvisor": ["test_copy_file_range", "TestScandir.test_attributes"],
+    "gvisor": ["test_copy_file_range", "TestScandir.test_attributes", "test_restore_signals"],
 }
 
 

@@ -210,6 +210,7 @@ def test_a_start_whose_id_nobody_can_read_leaves_no_sandbox(user_box):
     assert user_box.sockets() == []
 
 
+@pytest.mark.slow
 def test_a_timeout_holds_when_the_changes_never_arrive(make_box):
     task = make_box("user", "container").task()
     task.sh("true", "--timeout", "5m")
