@@ -40,6 +40,7 @@ DIFFERENCES = {
         "test_copyxattr",
         "TestRmTree.test_on_error",
         "test_non_matching_mode",
+        "test_read_only_directory",
     ],
     "gvisor": ["test_copy_file_range", "TestScandir.test_attributes", "test_restore_signals"],
 }

@@ -13,6 +13,7 @@
 #include "base/io.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "guest/courier/mapped.h"
 #include "guest/courier/state.h"
 #include "wire/change_check.h"
 
@@ -43,6 +44,7 @@ struct item {
 };
 
 struct scan {
+	struct mapped mapped;
 	struct courier *courier;
 	time_t started;
 	struct map unread; /* paths; "." for the top */
@@ -90,12 +92,14 @@ static bool is_as_on_host(const struct item *item)
 }
 
 /* Writes through a shared mapping may leave the times alone. A writer is in the way of a lease. */
-static bool is_open_for_writing(int fd)
+static bool is_open_for_writing(struct scan *scan, int fd, const char *name)
 {
-	if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
-		return errno == EAGAIN;
-	fcntl(fd, F_SETLEASE, F_UNLCK);
-	return false;
+	if (fcntl(fd, F_SETLEASE, F_RDLCK) == 0) {
+		fcntl(fd, F_SETLEASE, F_UNLCK);
+		return false;
+	}
+	/* gVisor has no leases. */
+	return errno == EAGAIN || mapped_has(&scan->mapped, name);
 }
 
 static int send_unless_blank(uint64_t offset, struct span bytes, void *stream, struct err *err)
@@ -132,7 +136,7 @@ static bool send_file(struct scan *scan, const struct item *item, const struct r
 		return false;
 	}
 
-	bool settled = scan->courier->final || !is_open_for_writing(fd);
+	bool settled = scan->courier->final || !is_open_for_writing(scan, fd, item->name);
 
 	record_send(stream, entry);
 	if (send_content(scan->courier, fd, entry->size, &err) < 0) {
@@ -358,6 +362,7 @@ int scan_files(struct courier *courier, struct err *err)
 	}
 	strv_free(&scan.forgotten);
 	map_clear(&scan.unread, NULL);
+	mapped_free(&scan.mapped);
 	return 0;
 }
 
