@@ -41,6 +41,7 @@ DIFFERENCES = {
         "TestRmTree.test_on_error",
         "test_non_matching_mode",
         "test_read_only_directory",
+        "test_preexec_fork_failure",
     ],
     "gvisor": ["test_copy_file_range", "TestScandir.test_attributes", "test_restore_signals"],
 }
