@@ -1,7 +1,6 @@
 #include "apply/confined.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -52,13 +51,9 @@ static int confine_and_work(const void *context, struct err *err)
 {
 	const struct confined *confined = context;
 	struct path_rule rule = { confined->dir, PATH_WRITE };
-	struct rlimit files;
 
 	/* Removing a tree takes a descriptor for each level. */
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	fds_raise_limit();
 	/* Past `ulimit -f`, an error says more than a signal. */
 	signal(SIGXFSZ, SIG_IGN);
 	if (confine_files(&rule, 1, err) < 0)

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/policy_flags.h"
 #include "cli/policy_show.h"
+#include "cli/show.h"
 
 /* Yields the exit status. `file` is NULL for a fault of the layers together. */
 static int report(const char *file, const char *standing, const struct err *fault, bool json,
@@ -25,7 +26,7 @@ static int report(const char *file, const char *standing, const struct err *faul
 	if (!json && fault)
 		say("%s", fault->text);
 	else if (!json)
-		policy_print("ok  %s (%s)", file, standing);
+		show("ok  %s (%s)", file, standing);
 	return fault ? EXIT_FINDING : 0;
 }
 
@@ -58,7 +59,7 @@ static int check_layers(const struct policy_request *request, bool json, struct 
 		return 0;
 	if (json)
 		return report(NULL, NULL, NULL, json, err);
-	policy_print("ok  (no policy file applies here; `cordon init` writes one)");
+	show("ok  (no policy file applies here; `cordon init` writes one)");
 	return 0;
 }
 

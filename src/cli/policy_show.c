@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
+#include "cli/show.h"
 
 #define VALUE_WIDTH_MAX 40
 
@@ -70,20 +71,6 @@ void policy_table_add_file(struct policy_table *table, const struct policy_file 
 	}
 }
 
-void policy_print(const char *format, ...)
-{
-	AUTO(buf_free) struct buf line = { 0 };
-	va_list args;
-
-	va_start(args, format);
-	buf_vprintf(&line, format, args);
-	va_end(args);
-
-	AUTO_FREE char *shown = text_escape(buf_text(&line));
-
-	puts(shown);
-}
-
 void policy_table_print(const struct policy_table *table)
 {
 	size_t key_width = 0, value_width = strlen("(none)");
@@ -97,8 +84,8 @@ void policy_table_print(const struct policy_table *table)
 	for (size_t i = 0; i < table->len; i++) {
 		const struct policy_row *row = &table->rows[i];
 
-		policy_print("%-*s  %-*s  %s", (int)key_width, row->key, (int)value_width,
-			     row->value ?: "(none)", row->origin ?: "default");
+		show("%-*s  %-*s  %s", (int)key_width, row->key, (int)value_width,
+		     row->value ?: "(none)", row->origin ?: "default");
 	}
 }
 

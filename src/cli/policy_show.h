@@ -20,6 +20,3 @@ void policy_table_add_file(struct policy_table *table, const struct policy_file 
 void policy_table_print(const struct policy_table *table);
 /* An array of {key, value, origin, file, line}. */
 MUST_USE json_t *policy_table_json(const struct policy_table *table);
-
-/* One line on standard output, escaped for a terminal. */
-PRINTF(1, 2) void policy_print(const char *format, ...);

@@ -13,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/policy_show.h"
+#include "cli/show.h"
 #include "client/policy_load.h"
 #include "view/workspace.h"
 
@@ -60,7 +61,7 @@ static int list(bool json, struct err *err)
 		AUTO_JSON json_t *object = describe(one->workspace, one->path, one->sha256, state);
 
 		if (!json)
-			policy_print("%s  %.12s  %s", state, one->sha256, one->path);
+			show("%s  %.12s  %s", state, one->sha256, one->path);
 		else if (json_write_line(STDOUT_FILENO, object, err) < 0)
 			return err_result(err);
 	}

@@ -27,14 +27,6 @@ static const struct filter filter_package_tool = {
 	.ioctls = true,
 };
 
-static bool is_planned(const struct jail *jail, const char *path)
-{
-	for (size_t i = 0; i < jail->mount_count; i++)
-		if (text_equal(jail->mounts[i].target, path))
-			return true;
-	return false;
-}
-
 static int mount_host(struct jail *jail, const char *workspace, struct err *err)
 {
 	AUTO(strv_free) struct strv names = { 0 };
@@ -47,7 +39,7 @@ static int mount_host(struct jail *jail, const char *workspace, struct err *err)
 		AUTO_FREE char *real = realpath(path, NULL);
 
 		if (!real || !is_directory(real) || place_is_kernels(path) ||
-		    is_planned(jail, path))
+		    jail_has_mount(jail, path))
 			continue;
 		jail_mount(jail, text_equal(real, path) ? JAIL_READ : JAIL_SYMLINK, real, path);
 	}

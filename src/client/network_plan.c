@@ -83,7 +83,6 @@ int network_plan(const struct policy *policy, struct sandbox_plan *plan, struct 
 		return err_result(err);
 	network_policy_put(&copy, &policy->network);
 	network_policy_read(&(struct reader){ buf_span(&copy) }, network);
-	network->inspect_all = policy->tier == TIER_ADVERSARIAL;
 	take_ceilings(policy, network);
 	for (size_t i = 0; i < network->host_port_count; i++)
 		*ARRAY_PUSH(setup->host_ports, setup->host_port_count) = network->host_ports[i];

@@ -11,6 +11,7 @@
 #include "base/alloc.h"
 #include "base/fs.h"
 #include "base/program.h"
+#include "base/text.h"
 #include "jail/confine.h"
 #include "jail/root.h"
 #include "jail/userns.h"
@@ -38,6 +39,14 @@ void jail_mount(struct jail *jail, enum jail_mount_kind kind, const char *source
 	CHECK(target[0] == '/');
 	*ARRAY_PUSH(jail->mounts, jail->mount_count) =
 		(struct jail_mount){ kind, source ? xstrdup(source) : NULL, xstrdup(target) };
+}
+
+bool jail_has_mount(const struct jail *jail, const char *target)
+{
+	for (size_t i = 0; i < jail->mount_count; i++)
+		if (text_equal(jail->mounts[i].target, target))
+			return true;
+	return false;
 }
 
 void jail_add_system(struct jail *jail)

@@ -58,6 +58,7 @@ void jail_free(struct jail *jail);
 /* In any order: parents are mounted first. `source` is on the host; `target` is absolute. */
 void jail_mount(struct jail *jail, enum jail_mount_kind kind, const char *source,
 		const char *target);
+bool jail_has_mount(const struct jail *jail, const char *target);
 /* What a distribution's program needs: /usr and its aliases, the loader's cache, /dev/null. */
 void jail_add_system(struct jail *jail);
 /* Makes one of Cordon's helpers the program, with the system that it needs. */

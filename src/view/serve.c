@@ -15,14 +15,6 @@
 
 static const struct filter filter_files = { .calls = { calls_read_files, calls_write_files } };
 
-static bool is_planned(const struct jail *jail, const char *path)
-{
-	for (size_t i = 0; i < jail->mount_count; i++)
-		if (text_equal(jail->mounts[i].target, path))
-			return true;
-	return false;
-}
-
 static void mount_view(const struct view *view, struct jail *jail)
 {
 	for (size_t i = 0; i < view->tree_count; i++) {
@@ -30,7 +22,7 @@ static void mount_view(const struct view *view, struct jail *jail)
 
 		if (live_is_writable(view, tree->path))
 			jail_mount(jail, JAIL_WRITE, tree->path, tree->path);
-		else if (!is_planned(jail, tree->path))
+		else if (!jail_has_mount(jail, tree->path))
 			jail_mount(jail, tree->kind == TREE_LINK ? JAIL_SYMLINK : JAIL_READ,
 				   tree->target ?: tree->path, tree->path);
 	}

@@ -1,7 +1,6 @@
 /* cordon-inspector: reads a guest's TLS and HTTP, and upstream servers', on sockets it is given. */
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 
 #include "base/alloc.h"
 #include "base/clock.h"
@@ -64,12 +63,10 @@ static int run(struct err *err)
 		.reports = { .fd = INSPECTOR_REPORTS_FD, .handle = record_on_answers },
 		.tls.broker_fd = INSPECTOR_BROKER_FD,
 	};
-	struct rlimit files;
 
 	if (read_to_end(INSPECTOR_ROOTS_FD, ROOTS_MAX, &inspector.tls.roots) < 0)
 		return err_set(err, EINVAL, "this is the inspector of a sandbox; use `cordon run`");
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	fds_raise_limit();
 	if (tls_init(&inspector.tls, err) < 0 || loop_init(&inspector.loop, err) < 0 ||
 	    timer_open(&inspector.loop, &inspector.timer, on_timer, err) < 0 ||
 	    confine(&filter_inspector, NULL, 0, err) < 0)

@@ -1,7 +1,6 @@
 #include "guest/net.h"
 
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -26,11 +25,8 @@ static void on_note(struct tunnel *tunnel, struct reader *note)
 /* Returns only on failure. */
 static int serve(int tunnel_fd, struct err *err)
 {
-	struct rlimit files;
-
 	prctl(PR_SET_NAME, "cordon-net");
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	fds_raise_limit();
 	if ((ground->confine_first && ground->confine_first(err) < 0) ||
 	    loop_init(&net.loop, err) < 0)
 		return err_result(err);
