@@ -9,6 +9,7 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 #include "base/say.h"
+#include "base/signals.h"
 #include "client/pump.h"
 #include "client/terminal.h"
 #include "monitor/link.h"
@@ -45,19 +46,12 @@ static void session_close(struct session *session)
 
 static int catch_signals(struct session *session, struct err *err)
 {
-	static const int wanted[] = { SIGINT,  SIGTERM, SIGHUP,   SIGQUIT,
-				      SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT };
-	struct sigaction inherited;
-	sigset_t set;
+	static const int wanted[] = { SIGINT,  SIGTERM,  SIGHUP,  SIGQUIT, SIGUSR1,
+				      SIGUSR2, SIGWINCH, SIGCONT, 0 };
+	sigset_t caught;
 
-	sigemptyset(&set);
-	/* One that the caller ignores, as under nohup, stays ignored. */
-	for (size_t i = 0; i < ARRAY_LEN(wanted); i++)
-		if (sigaction(wanted[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
-			sigaddset(&set, wanted[i]);
-	sigprocmask(SIG_BLOCK, &set, NULL);
 	signal(SIGPIPE, SIG_IGN);
-	session->signal_fd = signalfd(-1, &set, SFD_CLOEXEC);
+	session->signal_fd = signals_catch_heeded(wanted, &caught);
 	return session->signal_fd < 0 ? err_sys(err, "cannot watch for signals") : 0;
 }
 

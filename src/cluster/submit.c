@@ -10,6 +10,7 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "base/say.h"
+#include "base/signals.h"
 #include "base/text.h"
 #include "cli/launch.h"
 #include "client/invocation.h"
@@ -142,16 +143,10 @@ static int plan(struct submission *run, struct err *err)
 
 static int catch_signals(struct submission *run, struct err *err)
 {
-	static const int wanted[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2 };
-	struct sigaction inherited;
+	static const int wanted[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, 0 };
 
-	sigemptyset(&run->signals);
-	for (size_t i = 0; i < ARRAY_LEN(wanted); i++)
-		if (sigaction(wanted[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
-			sigaddset(&run->signals, wanted[i]);
-	sigprocmask(SIG_BLOCK, &run->signals, NULL);
 	signal(SIGPIPE, SIG_IGN);
-	run->dispatch.signal_fd = signalfd(-1, &run->signals, SFD_CLOEXEC);
+	run->dispatch.signal_fd = signals_catch_heeded(wanted, &run->signals);
 	return run->dispatch.signal_fd < 0 ? err_sys(err, "cannot watch for signals") : 0;
 }
 
