@@ -239,6 +239,19 @@ int document_key_find(const char *word, const char *const *keys, struct err *err
 		       list);
 }
 
+int document_key_claim(const struct node *member, const char *const *keys, bool *seen,
+		       struct err *err)
+{
+	int index = document_key_find(member->key, keys, err);
+
+	if (index < 0)
+		return err_wrap(err, "%.300s", member->key);
+	if (seen[index])
+		return err_set(err, EINVAL, "'%s' is repeated", member->key);
+	seen[index] = true;
+	return index;
+}
+
 void document_quote(struct buf *out, const char *text)
 {
 	bool plain = *text && !text_equal(text, "-") && strcasecmp(text, "null") != 0;

@@ -34,6 +34,10 @@ MUST_USE int document_parse(const char *name, struct span text, struct node *roo
 
 /* The index of a mapping's key among `keys`, which end with NULL. Letter case does not matter. */
 MUST_USE int document_key_find(const char *word, const char *const *keys, struct err *err);
+/* The same for a member of a mapping. `seen` has a flag for each key, and a second use is refused.
+ */
+MUST_USE int document_key_claim(const struct node *member, const char *const *keys, bool *seen,
+				struct err *err);
 
 /* Appends `text` as a YAML scalar that can stand in a flow list, in quotes where it needs them. */
 void document_quote(struct buf *out, const char *text);

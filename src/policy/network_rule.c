@@ -216,13 +216,10 @@ static int parse_map(const struct node *node, struct network_rule *rule, struct 
 		keys[m] = members[m].key;
 	for (size_t i = 0; i < node->child_count; i++) {
 		const struct node *child = &node->children[i];
-		int m = document_key_find(child->key, keys, err);
+		int m = document_key_claim(child, keys, seen, err);
 
 		if (m < 0)
-			return err_wrap(err, "%.300s", child->key);
-		if (seen[m])
-			return err_set(err, EINVAL, "'%s' is repeated", child->key);
-		seen[m] = true;
+			return m;
 		if (take_member(&members[m], child, rule, err) < 0)
 			return err_wrap(err, "%s", child->key);
 	}

@@ -77,14 +77,11 @@ static int take_members(const struct member *members, const struct node *map, vo
 		keys[m] = members[m].key;
 	for (size_t i = 0; i < map->child_count; i++) {
 		const struct node *child = &map->children[i];
-		int m = document_key_find(child->key, keys, err);
+		int m = document_key_claim(child, keys, seen, err);
 
 		*line = child->line;
 		if (m < 0)
-			return err_wrap(err, "%.300s", child->key);
-		if (seen[m])
-			return err_set(err, EINVAL, "'%s' is repeated", child->key);
-		seen[m] = true;
+			return m;
 
 		void *field = (char *)into + members[m].offset;
 
