@@ -12,3 +12,5 @@ MUST_USE int program_helper(const char *name, char **path, struct err *err);
  * (.venv/bin, node_modules/.bin), where a guest's applied files would then run on the host.
  */
 MUST_USE char *program_find(const char *name);
+/* The same with its links kept, for a tool that busybox may provide: that goes by its own name. */
+MUST_USE char *program_find_as_named(const char *name);

@@ -1,4 +1,8 @@
 /* What the engine learns about the host: its processor, its kernels and their drivers. */
+#include <sched.h>
+#include <sys/mount.h>
+
+#include "base/apart.h"
 #include "base/child.h"
 #include "engine/cpu.h"
 #include "engine/initramfs.h"
@@ -129,6 +133,27 @@ static void drivers_come_once_and_after_what_they_need(void **state)
 	}
 }
 
+static int load_with_own_tools(const void *context, struct err *err)
+{
+	AUTO(modules_free) struct modules modules = { 0 };
+
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0 ||
+	    mount("local", "/usr/local", NULL, MS_BIND, NULL) < 0)
+		return err_sys(err, "cannot replace /usr/local");
+	return modules_load("lib/modules/1", NULL, &modules, err);
+}
+
+static void gzip_may_be_a_link_to_busybox(void **state)
+{
+	struct err err;
+
+	write_drivers("");
+	shell("gzip lib/modules/1/k/fuse.ko; mkdir -p local/bin; ln -s /bin/false local/bin/gzip");
+	assert_refused(apart_run(load_with_own_tools, NULL, &err), err, "gzip");
+	shell("ln -sf /bin/busybox local/bin/gzip");
+	assert_ok(apart_run(load_with_own_tools, NULL, &err), err);
+}
+
 static void broken_drivers_are_named(void **state)
 {
 	AUTO(modules_free) struct modules modules = { 0 };
@@ -165,6 +190,7 @@ int main(void)
 		scratch_test(newest_kernel_that_has_the_drivers_is_chosen),
 		scratch_test(configured_kernel_is_used_or_refused_never_replaced),
 		scratch_test(drivers_come_once_and_after_what_they_need),
+		scratch_test(gzip_may_be_a_link_to_busybox),
 		scratch_test(broken_drivers_are_named),
 		scratch_test(cpio_can_read_the_initramfs),
 	};
