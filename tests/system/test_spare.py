@@ -222,9 +222,12 @@ def test_two_sandboxes_from_a_warm_template_share_nothing(user_box):
         od -An -N16 -tx8 /dev/urandom; cat /proc/sys/kernel/random/boot_id"""
     first, second = (user_box.sh(script, "--user", "root").out.split() for _ in range(2))
     assert len({*first, *second}) == 6
-    # Other tests add templates to this cache, a fake guest's among them, and so evict some.
-    listed = user_box.host("cat $XDG_CACHE_HOME/cordon/templates/*/cached", status=None).out
-    assert "libc.so" in listed and "project" not in listed
+    listed = []
+    for path in Path(user_box.env["XDG_CACHE_HOME"]).glob("cordon/templates/*/cached"):
+        # Other tests add templates to this cache, and so evict some.
+        with contextlib.suppress(FileNotFoundError):
+            listed.append(path.read_bytes())
+    assert listed and all(b"libc.so" in names and b"project" not in names for names in listed)
 
 
 @pytest.mark.slow
