@@ -16,6 +16,7 @@ struct ground {
 	int (*confine_builder)(struct err *err);
 	const char *overlay_options; /* each after a comma */
 	bool own_linux;              /* with a clock, entropy and memory of its own to look after */
+	bool resizes_disks;          /* the host tells a disk's new size, but cannot reset one */
 	bool opaque_files;           /* see struct layer */
 	bool silent_resize;          /* a terminal sends no SIGWINCH */
 	bool view_is_mounts;         /* one for each tree, and an overlay sees only one */

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/fs.h"
 #include "base/io.h"
 #include "base/path.h"
@@ -14,6 +15,7 @@
 
 #define DISK "vdb"
 #define DISK_DRIVER "/sys/bus/virtio/drivers/virtio_blk"
+#define RESIZE_WAIT_MS 20000
 #define NEW_ROOT "/.root"
 #define WORK GUEST_DIR "/image-work"
 #define OLD_ROOT GUEST_DIR "/old"
@@ -24,8 +26,7 @@ const char *image_lower(void)
 	return ground->own_linux ? GUEST_DIR "/image" : GUEST_IMAGE;
 }
 
-/* The template booted with another disk in this place, so the driver must look at it anew. */
-static int mount_disk(struct err *err)
+static int probe_again(struct err *err)
 {
 	char link[PATH_MAX] = "";
 
@@ -34,8 +35,30 @@ static int mount_disk(struct err *err)
 
 	struct span device = span_of_text(path_name(link));
 
-	if (file_write(AT_FDCWD, DISK_DRIVER "/unbind", device, 0, err) < 0 ||
-	    file_write(AT_FDCWD, DISK_DRIVER "/bind", device, 0, err) < 0)
+	if (file_write(AT_FDCWD, DISK_DRIVER "/unbind", device, 0, err) < 0)
+		return err_result(err);
+	return file_write(AT_FDCWD, DISK_DRIVER "/bind", device, 0, err);
+}
+
+/* The driver takes note in the background. */
+static int await_size(struct err *err)
+{
+	for (uint64_t until_ms = clock_now_ms() + RESIZE_WAIT_MS; clock_now_ms() < until_ms;
+	     usleep(1000)) {
+		AUTO(buf_free) struct buf sectors = { 0 };
+
+		if (file_read(AT_FDCWD, "/sys/block/" DISK "/size", 4 * KIB, &sectors, err) < 0)
+			return err_result(err);
+		if (!text_equal(buf_text(&sectors), "0\n"))
+			return 0;
+	}
+	return err_set(err, ENODEV, "the image's disk is empty");
+}
+
+/* The template booted with an empty disk in this place. */
+static int mount_disk(struct err *err)
+{
+	if ((ground->resizes_disks ? await_size(err) : probe_again(err)) < 0)
 		return err_result(err);
 	if (mount_new("/dev/" DISK, image_lower(), "squashfs", MS_RDONLY | MS_NODEV, NULL, err) < 0)
 		return err->code == ENODEV ? err_wrap(err, "the guest kernel has no squashfs")

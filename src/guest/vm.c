@@ -194,6 +194,7 @@ const struct ground ground_vsock_vm = {
 	.await_host = accept_vsock,
 	.overlay_options = VM_OVERLAY_OPTIONS,
 	.own_linux = true,
+	.resizes_disks = true,
 };
 
 int vm_wake(struct timespec now, struct span seed, struct err *err)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import REPOSITORY
+from image_rig import busybox
 from lab import INSPECT, Lab, needs_x86
 
 # What every engine must pass, as far as it depends on the engine: a module, and words of its tests.
@@ -22,6 +23,7 @@ CONFORMANCE = {
     "network": "only_allowed_names published_port",
     "tasks": "share_a_sandbox ends_the_whole_tree stop_and_the_deadline",
     "isolation": "holds_a_variable hosts_loopback nothing_survives own_entropy",
+    "image_run": "layers_add_up settings_are_honoured modes_and_capabilities",
 }
 # What the lab sees of a Firecracker that has a guest.
 JAIL = """
@@ -48,16 +50,21 @@ def open_lab(make_box, binary):
     shutil.copy(binary, box.workspace / "firecracker")
     shutil.copy(REPOSITORY / "pyproject.toml", box.workspace)
     shutil.copytree(REPOSITORY / "tests/system", box.workspace / "tests/system")
+    box.write("root.tar", busybox())
     box.write("broken", "#!/bin/sh\necho Firecracker v1.16.1\n", 0o755)
     lab = Lab(box, lifetime="30m")
     lab.load_kvm()
-    lab.sh("chmod 666 /dev/kvm; cp -r firecracker broken pyproject.toml tests /srv")
+    lab.sh("chmod 666 /dev/kvm; cp -r firecracker broken root.tar pyproject.toml tests /srv")
     use(lab, "/srv/firecracker")
     return lab
 
 
 def use(lab, binary):
     lab.set_policy({"firecracker": {"binary": binary}}, cpus=2, memory="256M", disk="128M")
+
+
+def jail_of_the_only_sandbox(lab):
+    return lab.sh(re.sub(r"\s*\n\s*", "; ", JAIL.strip()).replace("do;", "do")).splitlines()
 
 
 def finding(box, binary):
@@ -93,10 +100,11 @@ def test_it_is_preferred_and_jailed_and_gives_way_if_it_does_not_boot(make_box, 
     assert f"v{lab.result()['engine_version']}\n" in lab.sh("/srv/firecracker --version")
 
     task = lab.cordon("start")
-    assert lab.sh(re.sub(r"\s*\n\s*", "; ", JAIL.strip()).replace("do;", "do")).splitlines() == [
+    jail = jail_of_the_only_sandbox(lab)
+    assert jail == [
         "namespaces user mnt pid net ipc uts",
         "threads CapEff: 0000000000000000 NoNewPrivs: 1 Seccomp: 2",
-        "root dev disk etc firecracker memory new-memory new-state run state",
+        "root dev disk etc firecracker image memory new-memory new-state run state",
         "within kvm null urandom api vsock",
         "writable /disk /new-memory /new-state /run",
         "memory rw-p",
@@ -109,6 +117,15 @@ def test_it_is_preferred_and_jailed_and_gives_way_if_it_does_not_boot(make_box, 
     draw = "sh -ec 'cat /tmp/f; pgrep -x sleep; od -An -N16 -tx8 /dev/urandom'"
     one, other = (lab.cordon(f"exec {each} -- {draw}").splitlines() for each in (task, clone))
     assert one[0] == "kept" and one[:2] == other[:2] and one[2] != other[2]
+    lab.cordon("stop --all")
+
+    # An image is built and run from the same template, and nothing more is writable for it.
+    lab.cordon("image import /srv/root.tar base")
+    lab.sh(r"printf 'FROM base\nRUN echo built >/note\n' >/srv/project/Dockerfile")
+    assert "template" not in lab.cordon("image build --engine firecracker . noted")
+    task = lab.cordon("start --engine firecracker --image noted")
+    assert lab.cordon(f"exec {task} -- cat /note /sys/block/vdb/ro") == "built\n1"
+    assert jail_of_the_only_sandbox(lab) == jail
     lab.cordon("stop --all")
 
     lab.sh("for f in /srv/.cache/cordon/templates/*/state; do echo damaged >$f; done")

@@ -37,6 +37,17 @@ static int hide_virtualization(const struct api *api, struct err *err)
 #endif
 }
 
+static int add_disk(const struct api *api, const char *id, const char *path, bool read_only,
+		    struct err *err)
+{
+	AUTO_FREE char *request = xasprintf("PUT /drives/%s", id);
+
+	return api_call(api, err, request,
+			"{\"drive_id\":\"%s\",\"path_on_host\":\"%s\","
+			"\"is_root_device\":false,\"is_read_only\":%s}",
+			id, path, read_only ? "true" : "false");
+}
+
 static int boot(const struct hardware *hardware, const struct api *api, struct err *err)
 {
 	if (api_call(api, err, "PUT /machine-config",
@@ -47,9 +58,8 @@ static int boot(const struct hardware *hardware, const struct api *api, struct e
 	    api_call(api, err, "PUT /boot-source",
 		     "{\"kernel_image_path\":\"/vmlinux\",\"initrd_path\":\"/initramfs\","
 		     "\"boot_args\":\"" KERNEL_ARGUMENTS "\"}") < 0 ||
-	    api_call(api, err, "PUT /drives/scratch",
-		     "{\"drive_id\":\"scratch\",\"path_on_host\":\"/" TEMPLATE_DISK "\","
-		     "\"is_root_device\":false,\"is_read_only\":false}") < 0 ||
+	    add_disk(api, "scratch", "/" TEMPLATE_DISK, false, err) < 0 ||
+	    add_disk(api, "image", IMAGE_PATH, true, err) < 0 ||
 	    api_call(api, err, "PUT /vsock",
 		     "{\"guest_cid\":3,\"uds_path\":\"" SOCKETS "/" SOCKET_VSOCK "\"}") < 0)
 		return err_result(err);

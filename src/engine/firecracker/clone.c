@@ -92,6 +92,15 @@ static int load(struct machine *machine, struct err *err)
 	return MIN(machine->channel_fd, 0);
 }
 
+/* The template's guest saw an empty disk there. Naming the file again tells it the new size. */
+static int announce_image(const struct machine *machine, struct err *err)
+{
+	const struct api api = { machine->control_fd, clock_now_ms() + RESTORE_MS };
+
+	return api_call(&api, err, "PATCH /drives/image",
+			"{\"drive_id\":\"image\",\"path_on_host\":\"" IMAGE_PATH "\"}");
+}
+
 int clone_template(const struct hardware *hardware, const char *template, struct machine *machine,
 		   struct err *err)
 {
@@ -101,6 +110,7 @@ int clone_template(const struct hardware *hardware, const char *template, struct
 	if (r < 0 && r != -ENOENT)
 		return r;
 	if (r == 0 && load(machine, err) == 0 &&
+	    (!hardware->image || announce_image(machine, err) == 0) &&
 	    guest_wake(machine->channel_fd, clock_now_ms() + RESTORE_MS, err) == 0)
 		return 0;
 	(void)!hypervisor_explain("Firecracker", machine, err);

@@ -36,11 +36,6 @@ static int prepare(const struct policy *policy, enum boundary boundary, bool qui
 	return hypervisor_prepare(&firecracker, policy, boundary, quiet, plan, err);
 }
 
-static int suits(const struct policy *policy, const struct view *view, struct err *err)
-{
-	return view->image ? err_set(err, ENOTSUP, "firecracker runs no images; qemu does") : 0;
-}
-
 static int start(const struct engine_plan *plan, const struct view *view,
 		 const struct guest_setup *setup, struct machine *machine, struct err *err)
 {
@@ -109,7 +104,6 @@ static unsigned examine(const struct policy *policy, struct findings *findings)
 const struct engine engine_firecracker = {
 	.name = "firecracker",
 	.boundaries = BOUNDARY_BIT(BOUNDARY_HARDWARE),
-	.suits = suits,
 	.starts_blank = true,
 	.prepare = prepare,
 	.start = start,

@@ -70,6 +70,10 @@ int firecracker_spawn(const struct hardware *hardware, struct jail *jail, bool c
 	jail->memory_limit = hardware->memory + OVERHEAD;
 	jail->file_size_limit = MAX(hardware->disk, hardware->memory);
 	jail_mount(jail, JAIL_DEVICE, KVM_DEVICE, KVM_DEVICE);
+	if (hardware->image)
+		jail_mount(jail, JAIL_READ, hardware->image, IMAGE_PATH);
+	else
+		jail_mount(jail, JAIL_DEVICE, "/dev/null", IMAGE_PATH);
 	jail_mount(jail, JAIL_SOCKETS, NULL, SOCKETS);
 	strv_add_all(&jail->launch.argv, "--api-sock", (SOCKETS "/" SOCKET_API), "--level",
 		     "error");

@@ -8,6 +8,8 @@
 #define SOCKETS "/run"
 #define SOCKET_API "api"
 #define SOCKET_VSOCK "vsock"
+/* The second disk: an image, or nothing. */
+#define IMAGE_PATH "/image"
 
 struct filter firecracker_filter(enum boundary boundary);
 
@@ -18,8 +20,8 @@ void firecracker_mount(struct jail *jail, enum jail_mount_kind kind, const char 
 		       const char *name);
 
 /*
- * Adds KVM and the sockets to a jail that has the VM's files, and starts it. With `console`, the
- * guest's messages join Firecracker's own. `machine` is MACHINE_NONE.
+ * Adds KVM, the image and the sockets to a jail that has the VM's files, and starts it. With
+ * `console`, the guest's messages join Firecracker's own. `machine` is MACHINE_NONE.
  */
 MUST_USE int firecracker_spawn(const struct hardware *hardware, struct jail *jail, bool console,
 			       struct machine *machine, struct err *err);
