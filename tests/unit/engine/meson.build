@@ -5,4 +5,8 @@ unit_tests += {
   'startup': [engine],
   'template': [engine],
 }
-fuzz_targets += {'cpuinfo': [engine], 'firecracker': [engine], 'qmp': [engine]}
+fuzz_targets += {
+  'cpuinfo': [engine],
+  'firecracker': [engine],
+  'qmp': [engine, declare_dependency(link_args: '-Wl,--wrap=sendmsg')],
+}
