@@ -156,6 +156,20 @@ def test_signals_reach_the_command_which_may_handle_them(user_box):
     assert ending(user_box) == ("exited", 3)
 
 
+@pytest.mark.engines("container")
+def test_a_hangup_stops_the_command_unless_the_caller_ignores_it(user_box):
+    script = "trap 'exit 3' USR1; echo ready; while :; do sleep 0.1 || :; done"
+    run = user_box.start(script)
+    run.send_signal(signal.SIGHUP)
+    assert run.wait(PATIENCE_S) == 129
+
+    run = user_box.popen(["nohup", *user_box.run_argv("--", "sh", "-c", script)])
+    assert run.stdout.readline() == b"ready\n"
+    run.send_signal(signal.SIGHUP)
+    run.send_signal(signal.SIGUSR1)
+    assert run.wait(PATIENCE_S) == 3
+
+
 def test_a_command_that_ignores_the_request_to_stop_is_stopped_anyway(user_box):
     run = user_box.start("trap '' TERM; echo ready; sleep 1000")
     run.terminate()
