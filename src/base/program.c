@@ -43,7 +43,7 @@ int program_helper(const char *name, char **path, struct err *err)
 	return 0;
 }
 
-char *program_find_as_named(const char *name)
+char *program_find(const char *name)
 {
 	static const char *const dirs[] = { "usr/local/sbin", "usr/local/bin", "usr/sbin",
 					    "usr/bin",        "sbin",          "bin" };
@@ -51,7 +51,7 @@ char *program_find_as_named(const char *name)
 	return first_executable("", dirs, ARRAY_LEN(dirs), name);
 }
 
-char *program_find(const char *name)
+char *program_find_file(const char *name)
 {
-	return resolved(program_find_as_named(name));
+	return resolved(program_find(name));
 }

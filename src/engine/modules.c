@@ -81,7 +81,7 @@ static int decompress(const char *tool, const char *path, struct buf *image, str
 {
 	AUTO(launch_free) struct launch launch = { 0 };
 	AUTO(capture_free) struct capture capture = { .limit = MODULE_MAX };
-	AUTO_FREE char *program = program_find_as_named(tool);
+	AUTO_FREE char *program = program_find(tool);
 
 	if (!program)
 		return err_set(err, ENOENT, "%s is needed to read %s; install it", tool, path);

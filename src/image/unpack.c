@@ -101,7 +101,7 @@ int unpack_to_blob(const struct task *task, struct task_places places, const str
  */
 static int plan_squashing(const char *out, struct jail *jail, struct err *err)
 {
-	AUTO_FREE char *program = program_find("mksquashfs");
+	AUTO_FREE char *program = program_find_file("mksquashfs");
 
 	if (!program)
 		return err_set(

@@ -49,7 +49,7 @@ static char *locate(const struct policy *policy, const struct project *project)
 				 : text_equal(project->name, "firecracker") ? policy->firecracker
 									    : NULL;
 
-	return configured ? realpath(configured, NULL) : program_find(project->program);
+	return configured ? realpath(configured, NULL) : program_find_file(project->program);
 }
 
 static void add_programs(const struct policy *policy, enum component_role role,

@@ -38,7 +38,7 @@ static void borrow_account(struct jail *jail, const char *dir)
 
 static int plan_git(const struct workspace *workspace, struct jail *jail, struct err *err)
 {
-	char *git = program_find("git");
+	char *git = program_find_file("git");
 
 	if (!git)
 		return err_set(err, ENOENT, "git is not installed; install the package git");

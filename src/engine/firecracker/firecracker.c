@@ -16,7 +16,7 @@ static int find(const struct policy *policy, char **path, struct err *err)
 {
 	if (policy->firecracker)
 		return hypervisor_configured("firecracker", policy->firecracker, path, err);
-	if ((*path = program_find("firecracker")))
+	if ((*path = program_find_file("firecracker")))
 		return 0;
 	return err_set(
 		err, ENOTSUP,

@@ -67,7 +67,7 @@ static int unpack(const struct payload *payload, const char *path, struct err *e
 {
 	AUTO(launch_free) struct launch launch = { 0 };
 	AUTO(capture_free) struct capture capture = { 0 };
-	AUTO_FREE char *program = program_find_as_named(payload->tool);
+	AUTO_FREE char *program = program_find(payload->tool);
 
 	if (!program) {
 		bool xz = strcmp(payload->tool, "xz") == 0;

@@ -61,7 +61,7 @@ static int find_runsc(const struct policy *policy, char **path, char **version, 
 {
 	AUTO(capture_free) struct capture capture = { 0 };
 	AUTO_FREE char *found =
-		policy->runsc ? realpath(policy->runsc, NULL) : program_find("runsc");
+		policy->runsc ? realpath(policy->runsc, NULL) : program_find_file("runsc");
 	const char *fix = "install runsc " OLDEST_RUNSC " or later (Debian 12: from backports)";
 
 	if (!found && policy->runsc)

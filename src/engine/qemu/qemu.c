@@ -12,7 +12,7 @@ static int find(const struct policy *policy, char **path, struct err *err)
 {
 	if (policy->qemu)
 		return hypervisor_configured("qemu", policy->qemu, path, err);
-	if ((*path = program_find(QEMU_PROGRAM)))
+	if ((*path = program_find_file(QEMU_PROGRAM)))
 		return 0;
 
 	AUTO_FREE char *fix = install_command(QEMU_PACKAGE, QEMU_PROGRAM);
