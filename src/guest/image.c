@@ -15,7 +15,6 @@
 
 #define DISK "vdb"
 #define DISK_DRIVER "/sys/bus/virtio/drivers/virtio_blk"
-#define RESIZE_WAIT_MS 20000
 #define NEW_ROOT "/.root"
 #define WORK GUEST_DIR "/image-work"
 #define OLD_ROOT GUEST_DIR "/old"
@@ -43,7 +42,7 @@ static int probe_again(struct err *err)
 /* The driver takes note in the background. */
 static int await_size(struct err *err)
 {
-	for (uint64_t until_ms = clock_now_ms() + RESIZE_WAIT_MS; clock_now_ms() < until_ms;
+	for (uint64_t until_ms = clock_now_ms() + DEVICE_WAIT_MS; clock_now_ms() < until_ms;
 	     usleep(1000)) {
 		AUTO(buf_free) struct buf sectors = { 0 };
 

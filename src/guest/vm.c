@@ -21,7 +21,6 @@
 #include "guest/ground.h"
 #include "wire/frame.h"
 
-#define DEVICE_WAIT_MS 20000
 #define CLOCK_TOLERANCE_MS 500
 #define INERT (MS_NOSUID | MS_NODEV)
 

@@ -8,6 +8,9 @@
 #include "base/err.h"
 #include "wire/setup.h"
 
+/* How long a driver may take to notice a device, or a change in one. */
+#define DEVICE_WAIT_MS 20000
+
 struct vm {
 	int channel_fd;
 	int fuse_fd; /* the view's requests, of which the first already waits; or -1 */
