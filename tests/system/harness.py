@@ -111,6 +111,16 @@ class Box:
         self.account.own(path).chmod(mode)
         return path
 
+    def use_cache(self, home, *still_shared):
+        """Leaves the cache that all boxes share, but for the directories named."""
+        usual = Path(self.env["XDG_CACHE_HOME"]) / "cordon"
+        own = self.account.make_dir(home / "cordon")
+        for name in still_shared:
+            if not (own / name).is_symlink():
+                (own / name).symlink_to(self.account.make_dir(usual / name))
+        self.env["XDG_CACHE_HOME"] = str(home)
+        return own
+
     def popen(self, argv, env=None, **options):
         """Starts any program as the account. It is killed at the end of the test."""
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

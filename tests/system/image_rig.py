@@ -141,12 +141,7 @@ class Images:
 
     def __init__(self, box):
         self.box = box
-        shared = Path(box.env["XDG_CACHE_HOME"]) / "cordon"
-        own = box.account.make_dir(box.top / "cache/cordon")
-        for name in ("templates", "kernels"):
-            (own / name).symlink_to(box.account.make_dir(shared / name))
-        box.env["XDG_CACHE_HOME"] = str(own.parent)
-        self.store = own / "images/v1"
+        self.store = box.use_cache(box.top / "cache", "templates", "kernels") / "images/v1"
 
     def __call__(self, *args, **options):
         return self.box.cordon("image", *args, **options)

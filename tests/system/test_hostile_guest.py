@@ -7,7 +7,6 @@ import fcntl
 import os
 import shutil
 import struct
-from pathlib import Path
 
 import pytest
 from harness import BUILD, PATIENCE_S, descendants, peak_memory_kib
@@ -31,17 +30,15 @@ def fuse(opcode, body=b"", length=None):
 def fake(make_box, shared):
     """Runs `true` in a VM whose first process says what it is told to."""
     box = make_box()
-    programs, cache = shared / "fake-bin", shared / "fake-cache"
+    programs = shared / "fake-bin"
     with (shared / "fake-bin.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not programs.exists():
             shutil.copytree(box.program.parent, programs)
             shutil.copy(BUILD / "tests/fake_guest", programs / "cordon-guest")
-            # Its template stays out of the cache that the other tests share.
-            usual = box.account.make_dir(Path(box.env["XDG_CACHE_HOME"]) / "cordon/kernels")
-            (box.account.make_dir(cache / "cordon") / "kernels").symlink_to(usual)
+        # Its template stays out of the cache that the other tests share.
+        box.use_cache(shared / "fake-cache", "kernels")
     box.program = programs / "cordon"
-    box.env["XDG_CACHE_HOME"] = str(cache)
 
     def start(say, repeat=b"", lifetime="1m"):
         script = [
