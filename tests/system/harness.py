@@ -17,6 +17,8 @@ SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 PATIENCE_S = 300
 # What the host calls the process that the monitor starts for each engine.
 FIRST_PROCESSES = {"qemu": "qemu", "gvisor": "runsc", "container": "guest"}
+# See "JIT compilers under emulation" in docs/engines.md.
+FOR_JAVA = ["--cpus", "1"]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from conftest import ENGINES
-from harness import PATIENCE_S
+from harness import FOR_JAVA, PATIENCE_S
 from inspection_rig import FIXTURES
 from network_rig import PUBLIC, World
 
@@ -263,7 +263,7 @@ def test_java_trusts_it(world):
         env -i /usr/bin/java -cp . Fetch {MODERN}/
         keytool -list -cacerts -storepass changeit | grep -c trustedCertEntry
     """
-    fetched, roots = world.box.sh(script, *inspecting(world)).out.splitlines()
+    fetched, roots = world.box.sh(script, *inspecting(world), *FOR_JAVA).out.splitlines()
     assert fetched == "HTTP_2 200"
     assert int(roots) > 2
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from conftest import ENGINES
-from harness import REPOSITORY
+from harness import FOR_JAVA, REPOSITORY
 from network_rig import HERE
 
 ALLOW = ["--allow", "files.test"]
@@ -152,7 +152,7 @@ def test_java(world):
         " -storepass public"
     )
     script = "java -Djavax.net.ssl.trustStore=roots Get https://files.test/ http://files.test/"
-    assert world.box.sh(script, *ALLOW).out == "hello files.test\n" * 2
+    assert world.box.sh(script, *ALLOW, *FOR_JAVA).out == "hello files.test\n" * 2
 
 
 @costly
