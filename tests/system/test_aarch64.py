@@ -54,7 +54,8 @@ SET_UP = """
 export PATH=/usr/sbin:/usr/bin HOME=/root
 /bin/busybox --install -s; mount -t proc proc /proc
 mount -t sysfs sys /sys; ip link set lo up
-mkdir -p /dev/pts /dev/shm /home/dev/project; mount -t devpts pts /dev/pts; ln -s /proc/self/fd /dev
+mkdir -p /dev/pts /dev/shm /home/dev/project /usr/local
+mount -t devpts pts /dev/pts; ln -s /proc/self/fd /dev
 insmod /lib/modules/*/kernel/fs/overlayfs/overlay.ko
 printf 'root:x:0:0::/root:/bin/sh\\ndev:x:1000:1000::/home/dev:/bin/sh\\n' >/etc/passwd
 printf 'nobody:x:65534:65534::/:/bin/false\\ngames:x:5:60::/:/bin/false\\n' >>/etc/passwd
