@@ -28,7 +28,8 @@ struct session {
 	char **child;
 	const struct session_streams *streams;
 	int link_fd, signal_fd;
-	int input_fd; /* until the command starts: one that never does must not eat the input */
+	int input_fd;  /* until the command starts: one that never does must not eat the input */
+	int output_fd; /* until it is relayed */
 	struct child pumps[3];
 	struct terminal terminal;
 	uint64_t impatient_until_ms;
@@ -41,6 +42,7 @@ static void session_close(struct session *session)
 		child_kill(&session->pumps[i]);
 	terminal_leave(&session->terminal);
 	fd_close(&session->input_fd);
+	fd_close(&session->output_fd);
 	fd_close(&session->signal_fd);
 }
 
@@ -55,10 +57,23 @@ static int catch_signals(struct session *session, struct err *err)
 	return session->signal_fd < 0 ? err_sys(err, "cannot watch for signals") : 0;
 }
 
+/*
+ * May be repeated. With a terminal it waits until the caller's is raw, which would otherwise double
+ * each carriage return and echo its answer to a program's query.
+ */
+static int relay_output(struct session *session, struct err *err)
+{
+	const struct session_streams *streams = session->streams;
+	uint64_t limit = streams->fds[1] < 0 ? 0 : streams->output_limit ?: UINT64_MAX;
+
+	if (session->output_fd < 0)
+		return 0;
+	return pump_output(&session->output_fd, streams->fds[1], limit, &session->pumps[1], err);
+}
+
 static int request_command(struct session *session, struct err *err)
 {
 	AUTO(buf_free) struct buf bytes = { 0 };
-	AUTO_CLOSE int output_fd = -1;
 	AUTO_CLOSE int errors_fd = -1;
 	const struct session_streams *streams = session->streams;
 	int theirs[3] = { -1, -1, -1 };
@@ -67,15 +82,14 @@ static int request_command(struct session *session, struct err *err)
 	command_put(&bytes, session->command);
 	/* A monitor that has already gone has left its reason on the link. */
 	if (socket_pair(SOCK_STREAM, &session->input_fd, &theirs[0]) < 0 ||
-	    socket_pair(SOCK_STREAM, &output_fd, &theirs[1]) < 0 ||
+	    socket_pair(SOCK_STREAM, &session->output_fd, &theirs[1]) < 0 ||
 	    socket_pair(SOCK_STREAM, &errors_fd, &theirs[2]) < 0 ||
 	    (packet_send_file(session->link_fd, PACKET_EXEC, buf_span(&bytes), theirs, 3) < 0 &&
 	     errno != EPIPE && errno != ECONNRESET))
 		r = err_sys(err, "cannot hand the command to the monitor");
 	for (size_t i = 0; i < ARRAY_LEN(theirs); i++)
 		fd_close(&theirs[i]);
-	if (r < 0 || pump_output(&output_fd, streams->fds[1], streams->fds[1] < 0 ? 0 : streams->output_limit ?: UINT64_MAX,
-				 &session->pumps[1], err) < 0)
+	if (r < 0 || (!session->command->terminal && relay_output(session, err) < 0))
 		return err_result(err);
 	return pump_output(&errors_fd, streams->fds[2], streams->errors_limit ?: UINT64_MAX,
 			   &session->pumps[2], err);
@@ -148,6 +162,8 @@ static int on_packet(struct session *session, struct err *err)
 		free(*session->child);
 		*session->child = read_optional_string(&packet.fields);
 		sync_terminal(session);
+		if (relay_output(session, err) < 0)
+			return err_result(err);
 		return pump_input(session->streams->fds[0], &session->input_fd,
 				  session->command->terminal, &session->pumps[0], err);
 	}
@@ -241,6 +257,7 @@ int session_run(struct handle *handle, const struct command *command,
 		.link_fd = handle->link_fd,
 		.signal_fd = -1,
 		.input_fd = -1,
+		.output_fd = -1,
 		.terminal.saved = command->modes,
 	};
 	uint64_t deadline_ms = clock_now_ms() + patience_ms;
@@ -253,6 +270,8 @@ int session_run(struct handle *handle, const struct command *command,
 		handle_describe_loss(handle, outcome);
 	}
 	child_kill(&session.pumps[STDIN_FILENO]);
+	if (relay_output(&session, err) < 0)
+		return err_result(err);
 	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
 		finish_output(&session, fd,
 			      MAX(was_cut_short(outcome) ? 0 : deadline_ms,

@@ -56,7 +56,6 @@ def test_the_size_is_right_from_the_start_and_each_resize_arrives(terminal):
     script = "trap 'stty size' WINCH; stty size; while :; do sleep 0.1; done"
     screen = terminal("sh", "-c", script)
     screen.expect("31 97\r\n")
-    wait_until(lambda: not screen.is_restored(), "the terminal turns raw")
     for rows, columns in (40, 120), (10, 20):
         screen.resize(rows, columns)
         screen.expect(f"{rows} {columns}\r\n")
@@ -93,11 +92,23 @@ def test_the_terminal_is_restored_however_the_run_ends(terminal, ending):
     wait_until(screen.is_restored, "the terminal is restored")
 
 
+def delaying(call):
+    """Holds up each of the client's processes at its first `call`, as a busy machine may."""
+    strace = ["strace", "-DDfqq", "-b", "execve", "-o", "/dev/null", "-e", f"trace={call}"]
+    return [*strace, "-e", f"inject={call}:delay_enter=1s:when=1"]
+
+
+@pytest.mark.engines("container")
+def test_no_output_is_shown_before_the_terminal_is_raw(terminal):
+    # The terminal turns raw once the process that is to restore it has called setsid.
+    screen = terminal("sh", "-c", "echo first; sleep 1000", prefix=delaying("setsid"))
+    screen.expect("first")
+    assert not screen.is_restored()
+
+
 @pytest.mark.engines("container")
 def test_the_terminal_is_restored_after_a_kill_in_the_moment_that_it_turns_raw(terminal):
-    # Holds up the process that is to restore it, as a busy machine may.
-    slowed = ["strace", "-DDfqq", "-b", "execve", "-o", "/dev/null", "-e", "trace=prctl"]
-    screen = terminal("sleep", "1000", prefix=[*slowed, "-e", "inject=prctl:delay_enter=1s:when=1"])
+    screen = terminal("sleep", "1000", prefix=delaying("prctl"))
     wait_until(lambda: not screen.is_restored(), "the terminal turns raw")
     screen.run.kill()
     wait_until(screen.is_restored, "the terminal is restored")
