@@ -56,6 +56,7 @@ def test_the_size_is_right_from_the_start_and_each_resize_arrives(terminal):
     script = "trap 'stty size' WINCH; stty size; while :; do sleep 0.1; done"
     screen = terminal("sh", "-c", script)
     screen.expect("31 97\r\n")
+    assert not screen.is_restored()
     for rows, columns in (40, 120), (10, 20):
         screen.resize(rows, columns)
         screen.expect(f"{rows} {columns}\r\n")
